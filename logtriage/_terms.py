@@ -1,0 +1,20 @@
+"""The three properties of a finding, each listed from most to least serious."""
+
+from typing import Literal, get_args
+
+Verdict = Literal[
+    "real_bug", "user_error", "environment", "undetermined", "benign_precision", "performance", "harmless"
+]
+Impact = Literal["fatal", "results_at_risk", "unknown", "slower", "none"]
+Confidence = Literal["proven", "likely", "unsure"]
+
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+IMPACTS: tuple[Impact, ...] = get_args(Impact)
+
+# Verdicts that ask nothing of the reader.
+CALM: frozenset[Verdict] = frozenset({"benign_precision", "performance", "harmless"})
+
+
+def reaches(impact: Impact, threshold: Impact) -> bool:
+    """Whether `impact` is at least as serious as `threshold`."""
+    return IMPACTS.index(impact) <= IMPACTS.index(threshold)

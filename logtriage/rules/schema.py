@@ -1,0 +1,113 @@
+"""The pattern file format. docs/writing-rules.md describes it for authors."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from logtriage._terms import CALM, Confidence, Impact, Verdict
+
+FORMAT_VERSION = 1
+
+# None stands for a dimension that the log leaves open, such as the batch.
+Shape = list[int | None]
+Value = int | float | str | Shape
+FieldType = Literal["str", "int", "float", "shape"]
+Fact = Literal["backend", "gpu", "compute_capability", "driver", "cuda", "cudnn", "framework", "keras"]
+
+_PLACEHOLDER = re.compile(r"(?<![{$])\{([a-z_][a-z0-9_]*)\}")
+_GROUP = re.compile(r"\(\?P?<([A-Za-z_]\w*)>")
+_DIMENSION = re.compile(r"-?\d+|None|\?")
+
+
+def _parse_shape(text: str) -> Shape:
+    return [int(size) if size[-1].isdigit() else None for size in _DIMENSION.findall(text)]
+
+
+CONVERTERS: dict[FieldType, Callable[[str], Value]] = {"str": str, "int": int, "float": float, "shape": _parse_shape}
+
+
+def show(value: Value) -> str:
+    if isinstance(value, list):
+        return "[" + ", ".join("?" if size is None else str(size) for size in value) + "]"
+    return str(value)
+
+
+def fill(template: str, fields: Mapping[str, Value]) -> str:
+    """Substitute `{field}`. Unlike str.format, this reaches no attribute and leaves other braces alone."""
+    if "{" not in template:
+        return template
+    return _PLACEHOLDER.sub(lambda name: show(fields.get(name[1], "?")), template)
+
+
+def can_fill(template: str, fields: Mapping[str, Value]) -> bool:
+    return all(name in fields for name in _PLACEHOLDER.findall(template))
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Sample(_Strict):
+    text: str
+    fields: dict[str, Value] = {}
+
+
+class RuleSnippet(_Strict):
+    title: str
+    language: Literal["python", "sh"]
+    code: str
+
+
+class Rule(_Strict):
+    id: Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
+    title: Annotated[str, Field(min_length=1)]
+    literals: Annotated[list[Annotated[str, Field(min_length=4, max_length=200)]], Field(min_length=1)]
+    regexes: Annotated[list[str], Field(min_length=1)]
+    fields: dict[str, FieldType] = {}
+    verdict: Verdict
+    impact: Impact
+    confidence: Confidence = "likely"
+    explanation: str
+    advice: list[str] = []
+    snippet: RuleSnippet | None = None
+    sources: list[str] = []
+    samples: list[Sample] = []
+    near_misses: list[str] = []
+
+    priority: int = 0
+    explains: list[str] = []
+    look_for: str | None = None
+    follows_any_failure: bool = False
+    covers_exception: bool = False
+    cpu_fallback: bool = False
+    environment: dict[Fact, str] = {}
+    # Names the Python code that does this rule's arithmetic. For built-in rules only.
+    analyser: str | None = None
+
+    @model_validator(mode="after")
+    def _check_consistency(self) -> "Rule":
+        groups = {name for pattern in self.regexes for name in _GROUP.findall(pattern)}
+        if undeclared := groups - self.fields.keys():
+            raise ValueError(f"the regex group '{min(undeclared)}' has no type in `fields`")
+        if unused := self.fields.keys() - groups:
+            raise ValueError(f"the field '{min(unused)}' is a group of no regex")
+        prose = " ".join([self.title, self.explanation, *self.advice, *self.environment.values()])
+        if unknown := set(_PLACEHOLDER.findall(prose)) - groups:
+            raise ValueError(f"the placeholder {{{min(unknown)}}} is not a field")
+        if self.verdict == "harmless" and self.impact != "none":
+            raise ValueError("a harmless rule must have the impact 'none'")
+        if self.verdict == "performance" and self.impact not in ("slower", "none"):
+            raise ValueError("a performance rule must have the impact 'slower' or 'none'")
+        if self.verdict == "undetermined" and self.impact == "none":
+            raise ValueError("an undetermined rule cannot have the impact 'none'; use 'unknown'")
+        if self.id in self.explains:
+            raise ValueError("a rule cannot explain itself")
+        if any("  " in literal or "\n" in literal for literal in self.literals):
+            raise ValueError("a literal cannot hold a line break or two spaces in a row: messages are matched without")
+        return self
+
+    @property
+    def calm(self) -> bool:
+        return self.verdict in CALM
