@@ -1,0 +1,25 @@
+"""Every limit on reading a log. docs/input.md lists them; past one, the report says what was left out."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# How much of the input decides its encoding and carriers.
+SAMPLE_BYTES = 256 * KIB
+RECORD_BYTES = 32 * KIB
+# How far a record's context (traceback, HLO, differences) may lie from it.
+CONTEXT_BYTES = 64 * KIB
+RANKED_CONTEXT_BYTES = 256 * KIB
+CARRIER_LINE_CHARS = 8 * MIB
+TABLE_CHARS = 16 * MIB
+JSON_DEPTH = 200
+STACKED_CARRIERS = 6
+
+GROUPS_PER_RULE = 100
+MISMATCH_GROUPS = 2000
+UNKNOWN_WARNING_GROUPS = 1000
+UNKNOWN_ERROR_GROUPS = 200
+LINES_PER_GROUP = 40
+RANKS_PER_GROUP = 1024
+
+REGEX_SECONDS = 1.0
+REGEX_TIMEOUTS = 3

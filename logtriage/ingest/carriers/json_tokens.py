@@ -1,0 +1,98 @@
+"""A forgiving JSON reader in bounded memory. `json` needs the whole file, and gives nothing for a damaged one."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+
+from logtriage._limits import CARRIER_LINE_CHARS, JSON_DEPTH
+from logtriage.ingest.streams import Chunks
+
+_PUNCTUATION = re.compile(r'[{}\[\],:"]')
+# Bounded, because `re` keeps state for every repeat of a group.
+_STRING_PART = re.compile(r'[^"\\\n]*(?:\\[^\n][^"\\\n]*){0,1000}')
+_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[bfnrt\"\\/])")
+
+# Keys of the enclosing objects, and indices in the enclosing arrays.
+Path = list[str | int]
+
+
+class DamagedJsonError(Exception):
+    """Raised after every string that could be read."""
+
+
+def unescape(text: str) -> str:
+    try:
+        return str(json.loads(f'"{text}"', strict=False))
+    except ValueError:
+        return _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
+
+
+def _tokens(chunks: Chunks) -> Iterator[tuple[str, str]]:
+    """Punctuation as (mark, ""), strings as ('"', their escaped text), and a broken string's end as ("!", "")."""
+    parts: list[str] | None = None
+    size = 0
+    held = ""
+    for chunk in codecs.iterdecode(chunks, "utf-8", "replace"):
+        text, held, offset = held + chunk, "", 0
+        while offset < len(text):
+            if parts is None:
+                mark = _PUNCTUATION.search(text, offset)
+                if not mark:
+                    break
+                offset = mark.end()
+                if mark[0] == '"':
+                    parts, size = [], 0
+                else:
+                    yield mark[0], ""
+                continue
+            if part := _STRING_PART.match(text, offset):
+                parts.append(part[0])
+                size += len(part[0])
+                offset = part.end()
+            ahead = text[offset : offset + 2]
+            if ahead == "\\":
+                held = ahead
+                break
+            # No JSON string holds a line break, so one that lost its quote spoils only its own line.
+            ended = ahead.startswith(('"', "\n", "\\\n"))
+            if ended or size > CARRIER_LINE_CHARS:
+                yield '"', "".join(parts)
+                parts, size, offset = (None, 0, offset + 1) if ended else ([], 0, offset)
+                if ended and ahead[0] != '"':
+                    yield "!", ""
+    if parts:
+        yield '"', "".join(parts)
+
+
+def strings(chunks: Chunks) -> Iterator[tuple[Path, str]]:
+    """Each string value, still escaped, with its path. The path is reused: copy what you keep."""
+    path: Path = []
+    too_deep = 0
+    expects_key = False
+    problem = ""
+    for mark, text in _tokens(chunks):
+        if mark in "{[":
+            if len(path) >= JSON_DEPTH:
+                too_deep, problem = too_deep + 1, f"nested over {JSON_DEPTH} deep"
+            else:
+                path.append("" if mark == "{" else 0)
+                expects_key = mark == "{"
+        elif too_deep:
+            too_deep -= mark in "}]"
+        elif mark == "!" or not path:
+            problem = "invalid"
+        elif mark in "}]":
+            path.pop()
+        elif mark == ",":
+            if isinstance(index := path[-1], int):
+                path[-1] = index + 1
+            expects_key = isinstance(index, str)
+        elif mark == ":":
+            expects_key = False
+        elif expects_key and isinstance(path[-1], str):
+            path[-1] = text[:100]
+        else:
+            yield path, text
+    if path or problem:
+        raise DamagedJsonError(problem or "truncated")

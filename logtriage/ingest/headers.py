@@ -1,0 +1,129 @@
+"""Splits a line into messages at its log headers, which may sit anywhere: progress bars end without a newline."""
+
+import re
+from typing import Literal, NamedTuple
+
+from logtriage.ingest.prefixes import strip_prefixes
+from logtriage.ingest.text import decode, plain
+
+Level = Literal["none", "info", "warning", "error", "fatal", "exception"]
+
+# Every line that can get a level above "info" holds one of these.
+MARKERS = (
+    *(".cc:", ".cpp:", ".cu:", ".h:", ".hpp:", ".mm:", ".c:", ".py:"),
+    *("Error", "Exception", "KeyboardInterrupt", "Traceback (most", "Warning", "error: "),
+    *("WARN", "ERROR", "CRITICAL", "FATAL", "terminate called"),
+)
+
+
+class Message(NamedTuple):
+    text: str
+    level: Level = "none"
+    rank: str | None = None
+    thread: str | None = None
+    source: str | None = None
+    source_line: int | None = None
+    indented: bool = False
+    # Whether a logger wrote this line's start. What follows without one continues it.
+    has_header: bool = False
+    # The source file's path as printed, which tells TensorFlow's XLA from JAX's.
+    source_path: str = ""
+
+
+_LEVELS: dict[str, Level] = {
+    **dict.fromkeys(("I", "INFO", "DEBUG"), "info"),
+    **dict.fromkeys(("W", "WARN", "WARNING", "Warning"), "warning"),
+    **dict.fromkeys(("E", "ERROR", "CRITICAL", "Error", "error"), "error"),
+    **dict.fromkeys(("F", "FATAL"), "fatal"),
+}
+_LOCATION = re.compile(r"\.(?:cc|cpp|cu|hpp|h|mm|c|py):(\d{1,7})\]")
+# What stands before the location. The path may hold spaces only when it starts with a drive.
+_GLOG = re.compile(
+    r"(?:(?:20\d\d-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d+)?: |(?<![\w.]))(?P<dated>[IWEF]) +"
+    r"|(?P<absl>[IWEF])\d{4}(?:\d{4})? +\d\d:\d\d:[\d.]+ +(?P<thread>\d+) +)"
+    r"(?P<path>[A-Za-z]:\\[^\]]*|\S+)$"
+)
+_TRIMMED_GLOG = re.compile(r"\s*\S+$")
+_HEADER_REACH = 400
+_LOGGING = re.compile(
+    r"(?P<level>WARNING|ERROR|CRITICAL|INFO):(?:20\d\d-[\d:, -]{15,20}:)?[A-Za-z_][\w.]*:(?:\d+: )?"
+    r"|WARNING: (?=All log messages)"
+)
+_PYTHON_WARNING = re.compile(r":\d+: (?=\w*Warning: )")
+_PATH_START = re.compile(r"[A-Za-z]:\\|[/<]")
+# A level word counts only at the start, or after a time stamp and at most two names: in prose it is a word.
+_LABELLED = re.compile(
+    r"\s*(?:\[?\d[\d:.,/TZ+ -]{6,34}\]?[\s:|-]*(?:\[?[\w.:/-]+\]?[\s:|-]+){0,2}?)?"
+    r"[\[(]?(?P<level>WARNING|WARN|ERROR|CRITICAL|FATAL|INFO|DEBUG)(?:[\]):]+\s*|\s+[|:-]?\s*)"
+)
+_TOOL = re.compile(r"(?:[\w./-]+: ){0,2}(?P<level>error|Error|Warning|\w+Warning): |LLVM (?P<fatal>ERROR): ")
+_NAME = r"(?:[a-z_]\w*\.)*(?:_?[A-Z]\w*(?:Error|Exception)|Exception|KeyboardInterrupt)"
+EXCEPTION = re.compile(rf"{_NAME}(?=:|$| \(see above| [A-Z_]{{6,}}: )")
+_EMBEDDED_EXCEPTION = re.compile(rf"(?<![A-Za-z_.]){_NAME}: \S")
+_AFTER_PROGRESS = re.compile(r"(?:loss: \S*\d|/s\]|/it\]|/step)$")
+PROGRESS = re.compile(r"\d+/(?:\d+|Unknown) (?:[\[━-]|\d)|\d+%\||Epoch \d+/\d+|\d+it \[")
+
+# A whole line that is one C++ warning, for a reader that only needs to count it.
+LONE_WARNING = re.compile(rb"(?:[\d :.-]{19,30}: W|W\d{4} [\d:. ]+) [^\s\]]+\.cc:\d+\] (?!.*\.cc:)")
+
+
+def _squeeze(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _without_glog(text: str, rank: str | None) -> list[Message]:
+    """Messages in text that has no C++ header."""
+    if header := _LOGGING.search(text):
+        level = _LEVELS[header["level"] or "WARNING"]
+        start, rest = header.start(), text[header.end() :]
+    elif "Warning: " in text and (header := _PYTHON_WARNING.search(text)):
+        path = _PATH_START.search(text, max(0, header.start() - _HEADER_REACH), header.start())
+        level, start, rest = "warning", path.start() if path else 0, text[header.end() :]
+    else:
+        return [_headerless(text, rank)] if text.strip() else []
+    before = [_headerless(text[:start], rank)] if text[:start].strip() else []
+    return [*before, Message(_squeeze(rest), level, rank, has_header=True)]
+
+
+def _headerless(text: str, rank: str | None) -> Message:
+    indented = text[0].isspace()
+    text = _squeeze(text)
+    if EXCEPTION.match(text) or text.startswith("terminate called"):
+        return Message(text, "exception", rank, indented=indented)
+    if label := _LABELLED.match(text):
+        return Message(text[label.end() :], _LEVELS[label["level"]], rank, has_header=True)
+    if tool := _TOOL.match(text):
+        level = "fatal" if tool["fatal"] else _LEVELS.get(tool["level"], "warning")
+        return Message(text, level, rank, indented=indented)
+    if not indented and ("Error: " in text or "Exception: " in text) and (inner := _EMBEDDED_EXCEPTION.search(text)):
+        if _AFTER_PROGRESS.search(text, max(0, inner.start() - 40), inner.start()):
+            return Message(text[inner.start() :], "exception", rank)
+        # Quoted in other text, it may have been caught.
+        return Message(text, "error", rank)
+    return Message(text, "none", rank, indented=indented)
+
+
+def parse_line(raw: bytes) -> list[Message]:
+    line, rank = strip_prefixes(plain(decode(raw)))
+    headers: list[tuple[int, int, Message]] = []
+    searched = 0
+    for location in _LOCATION.finditer(line):
+        dot = location.start()
+        if glog := _GLOG.search(line, max(searched, dot - _HEADER_REACH), dot):
+            start, path, thread = glog.start(), glog["path"], glog["thread"]
+            level = _LEVELS[glog["dated"] or glog["absl"]]
+        elif not headers and _TRIMMED_GLOG.match(line, 0, dot):
+            start, path, thread, level = 0, line[:dot].strip(), None, "none"
+        else:
+            continue
+        source = path[max(path.rfind("/"), path.rfind("\\")) + 1 :] + location[0].partition(":")[0]
+        searched = location.end()
+        header = Message("", level, rank, thread, source, int(location[1]), has_header=True, source_path=path)
+        headers.append((start, searched, header))
+    if not headers:
+        return _without_glog(line, rank)
+    messages = _without_glog(line[: headers[0][0]], rank) if headers[0][0] else []
+    ends = [start for start, _, _ in headers[1:]] + [len(line)]
+    for (_, start, header), end in zip(headers, ends, strict=True):
+        messages.append(Message(_squeeze(line[start:end]), *header[1:]))
+    return messages

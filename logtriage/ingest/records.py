@@ -1,0 +1,87 @@
+"""A message in its place in the log, with access to the lines around it."""
+
+import itertools
+from collections.abc import Iterator
+
+from logtriage._limits import CONTEXT_BYTES, RANKED_CONTEXT_BYTES
+from logtriage.ingest.headers import PROGRESS, Message, parse_line
+from logtriage.ingest.window import Position, Window
+
+# Other ranks may write this many lines between two lines of one message.
+_INTERLEAVED_LINES = 400
+_CONTINUATION_LINES = 10
+
+
+class Record:
+    """Valid only while its window has not moved."""
+
+    __slots__ = ("_continuation", "_end", "_ends_line", "_part", "_start", "_window", "message")
+
+    def __init__(self, message: Message, window: Window, start: int, end: int, part: int, ends_line: bool) -> None:
+        self.message = message
+        self._window = window
+        self._start = start
+        self._end = end
+        self._part = part
+        self._ends_line = ends_line
+        self._continuation: str | None = None
+
+    @property
+    def position(self) -> Position:
+        return self._window.position(self._start)
+
+    @property
+    def order(self) -> int:
+        """Unique to this record, and larger for later ones."""
+        return self._window.base + self._start + self._part
+
+    def _siblings(self) -> list["Record"]:
+        if self._ends_line and not self._part:
+            return [self]
+        return records_in(self._window, self._start, self._end)
+
+    def after(self) -> Iterator["Record"]:
+        """Later records of the same rank."""
+        yield from self._siblings()[self._part + 1 :]
+        foreign = 0
+        for start, end in self._window.segments_after(self._end):
+            for record in records_in(self._window, start, end):
+                foreign = 0 if record.message.rank == self.message.rank else foreign + 1
+                if not foreign:
+                    yield record
+            if foreign > _INTERLEAVED_LINES:
+                return
+
+    def body(self, lines: int) -> Iterator["Record"]:
+        """The lines that continue this message."""
+        for record in itertools.islice(self.after(), lines):
+            text = record.message.text
+            if record.message.has_header or PROGRESS.match(text) or "Traceback (most recent" in text:
+                return
+            yield record
+
+    def continuation(self) -> str:
+        """The next few lines of this message, joined by spaces."""
+        if self._continuation is None:
+            self._continuation = " ".join(record.message.text for record in self.body(_CONTINUATION_LINES))
+        return self._continuation
+
+    def before(self, holding: bytes = b"", reach: int | None = None) -> Iterator["Record"]:
+        """Earlier records of the same rank, nearest first; only from lines with `holding` in them, if given."""
+        yield from reversed(self._siblings()[: self._part])
+        reach = reach or (RANKED_CONTEXT_BYTES if self.message.rank else CONTEXT_BYTES)
+        for start, end in self._window.segments_before(self._start, reach, holding):
+            for record in reversed(records_in(self._window, start, end)):
+                if record.message.rank == self.message.rank:
+                    yield record
+
+
+def records_in(window: Window, start: int, end: int) -> list[Record]:
+    messages = parse_line(window.data[start:end])
+    last = len(messages) - 1
+    return [Record(message, window, start, end, part, part == last) for part, message in enumerate(messages)]
+
+
+def end_of_log(window: Window, rank: str | None) -> Record:
+    """An empty record after the last line, from which to look back."""
+    return Record(Message("", rank=rank), window, len(window.data), len(window.data), 0, True)

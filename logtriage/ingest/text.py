@@ -1,0 +1,62 @@
+"""Makes one line of a log plain text."""
+
+import re
+
+LOOKALIKES = {
+    "\u00a0": " ",
+    "\u202f": " ",
+    "\u2009": " ",
+    "\u200b": "",
+    "\ufeff": "",
+    "\u2018": "'",
+    "\u2019": "'",
+    "\u201c": '"',
+    "\u201d": '"',
+}
+# SageMaker writes control bytes as syslog does.
+OCTAL_CONTROLS = {"#010": "\b", "#011": "\t", "#015": "\r", "#033": "\x1b"}
+
+_LOOKALIKE = re.compile("|".join(LOOKALIKES))
+_OCTAL = re.compile("#0(?:10|11|15|33)")
+_ESCAPE_SEQUENCE = re.compile(r"[\x1b\u241b]\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]{0,2048}(?:\x07|\x1b\\)|\x1b[@-_]")
+_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
+_LINK = re.compile(r"\[([^\[\]]{1,300})\]\((?:https?|file|vscode[\w-]*):[^()\s]{0,600}\)")
+_ENTITIES = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">", "&nbsp;": " ", "&amp;": "&"}
+_ENTITY = re.compile("|".join(_ENTITIES))
+_MARKDOWN_ESCAPE = re.compile(r"\\([_*\[\]().#+\-!|<>`{}~])")
+_WINDOWS_PATH = re.compile(r"\\[A-Za-z]")
+
+
+def decode(raw: bytes) -> str:
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        # Any valid multi-byte character marks UTF-8 with stray bytes; otherwise it is a Windows code page.
+        is_utf8 = not raw.decode("utf-8", "ignore").isascii()
+        return raw.decode("utf-8" if is_utf8 else "cp1252", "replace")
+
+
+def strip_controls(text: str) -> str:
+    """Remove all that a terminal would obey, tabs aside."""
+    if text.isprintable():
+        return text
+    return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def unescape_markdown(text: str) -> str:
+    return _MARKDOWN_ESCAPE.sub(r"\1", text)
+
+
+def plain(text: str) -> str:
+    """Undo what terminals, web pages and Markdown do to a line."""
+    if "#0" in text:
+        text = _OCTAL.sub(lambda octal: OCTAL_CONTROLS[octal[0]], text)
+    if not text.isascii():
+        text = _ESCAPE_SEQUENCE.sub("", _LOOKALIKE.sub(lambda fancy: LOOKALIKES[fancy[0]], text))
+    if "](" in text:
+        text = _LINK.sub(r"\1", text)
+    if "&" in text:
+        text = _ENTITY.sub(lambda entity: _ENTITIES[entity[0]], text)
+    if "\\_" in text and not _WINDOWS_PATH.search(text):
+        text = unescape_markdown(text)
+    return strip_controls(text)

@@ -1,0 +1,125 @@
+"""A sliding view of the text, with a margin on each side so that no result depends on where chunks end."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from logtriage._limits import CONTEXT_BYTES, KIB, RANKED_CONTEXT_BYTES, RECORD_BYTES
+from logtriage.ingest.streams import CHUNK_BYTES, Chunks
+
+_AHEAD = RECORD_BYTES + CONTEXT_BYTES + KIB
+_BEHIND = RECORD_BYTES + RANKED_CONTEXT_BYTES + KIB
+# Of a line that has no start in reach, this much is kept before a literal.
+LEAD_BYTES = 2 * KIB
+_SEGMENT = re.compile(rb"[^\r\n]+")
+
+
+class Position(NamedTuple):
+    """A place in the user's file. In a notebook, `line` counts the lines of the cell's output."""
+
+    line: int
+    cell: int | None = None
+
+
+class Origins:
+    """Where each line of unwrapped text came from, for the lines that the window can still reach."""
+
+    def __init__(self) -> None:
+        self._first = 0
+        self._positions: list[Position] = []
+
+    def add(self, position: Position) -> None:
+        self._positions.append(position)
+
+    def forget_before(self, index: int) -> None:
+        del self._positions[: index - self._first]
+        self._first = index
+
+    def __getitem__(self, index: int) -> Position:
+        return self._positions[min(index - self._first, len(self._positions) - 1)]
+
+
+def _count_newlines(data: bytes, start: int, stop: int) -> int:
+    if stop - start < 16 * KIB or len(data) < CHUNK_BYTES // 2:
+        return data.count(b"\n", start, stop)
+    import numpy as np  # several times faster, and worth its import only on a long log
+
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8, stop - start, start) == ord("\n")))
+
+
+class Window:
+    """Offsets are into `data`, which starts `base` bytes into the text."""
+
+    def __init__(self, origins: Origins | None) -> None:
+        self.data = b""
+        self.base = 0
+        self._origins = origins
+        self._cursor = 0
+        self._cursor_line = 0
+
+    def slide(self, chunks: Chunks, step: int = CHUNK_BYTES // 2) -> Iterator[tuple[int, int]]:
+        """Move over the text, yielding the range to read at each stop."""
+        done = 0
+        pending: list[bytes] = []
+        held = 0
+        for chunk in itertools.chain(chunks, [None]):
+            if chunk is not None:
+                pending.append(chunk)
+                held += len(chunk)
+                if held < step:
+                    continue
+            drop = max(0, done - _BEHIND)
+            first_line = self._line_index(drop)
+            if self._origins and drop:
+                self._origins.forget_before(first_line)
+            self.data = b"".join([memoryview(self.data)[drop:], *pending])
+            self.base, self._cursor, done = self.base + drop, 0, done - drop
+            pending, held = [], 0
+            stop = len(self.data) - (0 if chunk is None else _AHEAD)
+            if stop > done:
+                yield done, stop
+                done = stop
+
+    def _line_index(self, offset: int) -> int:
+        if offset >= self._cursor:
+            self._cursor_line += _count_newlines(self.data, self._cursor, offset)
+        else:
+            self._cursor_line -= _count_newlines(self.data, offset, self._cursor)
+        self._cursor = offset
+        return self._cursor_line
+
+    def position(self, offset: int) -> Position:
+        index = self._line_index(offset)
+        return self._origins[index] if self._origins else Position(index + 1)
+
+    def segment_at(self, offset: int) -> tuple[int, int, bool]:
+        """The text around `offset` between line feeds or carriage returns, and whether it had to be cut."""
+        data = self.data
+        floor = offset - RECORD_BYTES // 2
+        start = data.rfind(b"\n", floor if floor > 0 else 0, offset) + 1
+        start = data.rfind(b"\r", start or (floor if floor > 0 else 0), offset) + 1 or start
+        if not start and floor + self.base > 0:
+            start = offset - LEAD_BYTES
+        ceiling = start + RECORD_BYTES
+        end = data.find(b"\n", offset, ceiling)
+        carriage = data.find(b"\r", offset, ceiling if end < 0 else end)
+        if carriage >= 0:
+            return start, carriage, False
+        if end >= 0:
+            return start, end, False
+        return start, min(ceiling, len(data)), ceiling < len(data)
+
+    def segments_after(self, offset: int) -> Iterator[tuple[int, int]]:
+        for segment in _SEGMENT.finditer(self.data, offset, offset + CONTEXT_BYTES):
+            yield segment.span()
+
+    def segments_before(self, offset: int, reach: int, holding: bytes = b"") -> Iterator[tuple[int, int]]:
+        """Segments that end before `offset`, nearest first; only those with `holding` in them, if given."""
+        data = self.data
+        floor = max(0, offset - reach)
+        while offset > floor and (found := data.rfind(holding, floor, offset)) >= 0:
+            start, end, _ = self.segment_at(found if holding else offset - 1)
+            if start < min(end, offset):
+                yield start, min(end, offset)
+            offset = min(start, offset - 1)
