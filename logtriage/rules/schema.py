@@ -77,6 +77,7 @@ class Rule(_Strict):
     near_misses: list[str] = []
 
     priority: int = 0
+    logged_from: list[str] = []
     explains: list[str] = []
     look_for: str | None = None
     follows_any_failure: bool = False

@@ -1,0 +1,233 @@
+"""Turns records into grouped events."""
+
+from collections.abc import Hashable
+from typing import NamedTuple, cast
+
+from logtriage.ingest.headers import LONE_WARNING, PROGRESS, Message
+from logtriage.ingest.records import Record
+from logtriage.ingest.window import Window
+from logtriage.rules import tracebacks, unknown
+from logtriage.rules.blocks import BlockReader
+from logtriage.rules.epochs import EpochTracker
+from logtriage.rules.events import TEXT_CHARS, Event, Tuner, describe, specialise
+from logtriage.rules.matcher import Match, Matcher
+from logtriage.rules.schema import Value, can_fill, fill
+from logtriage.rules.tally import UNKNOWN_WARNING, Count, Group, Tally
+
+_TUNERS = ("conv", "gemm", "triton")
+# An error's context is looked up until it is found, but not for every copy in a flood.
+_CONTEXT_LOOKUPS = 12
+_OTHER_DIGITS = [str.maketrans("0123456789", digit * 10) for digit in "17"]
+# Stands for every line that says nothing.
+IGNORED = Count()
+
+
+class _Reading(NamedTuple):
+    """Which group a message belongs to."""
+
+    rule: str
+    key: Hashable
+    match: Match | None = None
+
+
+def _known(match: Match) -> _Reading:
+    rule = match.rule
+    if rule.calm or rule.analyser in ("difference", "platform", "redzone"):
+        return _Reading(rule.id, None, match)
+    if rule.analyser:
+        return _Reading(rule.id, repr(match.fields), match)
+    return _Reading(rule.id, fill(rule.title, match.fields), match)
+
+
+class Collector:
+    def __init__(self, matcher: Matcher, tally: Tally) -> None:
+        self._matcher = matcher
+        self._tally = tally
+        self._blocks = BlockReader(matcher)
+        self._epochs = EpochTracker()
+        self._differences = Count()
+        self._last_exception: dict[str | None, tuple[int, Group | None]] = {}
+        self._warnings_left_out: Count | None = None
+        self._epoch_rule = ""
+
+    def skim(self, raw: bytes) -> bool:
+        """Once there is no room for unknown warnings, count a line that can be nothing else without parsing it."""
+        if self._warnings_left_out and LONE_WARNING.match(raw) and self._matcher.holds_only_a_header(raw):
+            self._warnings_left_out.count += 1
+            return True
+        return False
+
+    def read(self, record: Record) -> Count | None:
+        """Take in a record. Returns what counted it, if counting is all that a repeat of it would need."""
+        message = record.message
+        if message.level != "none" or message.has_header or PROGRESS.match(message.text):
+            self._tally.saw_log = True
+        if tracebacks.is_source_code(record):
+            return IGNORED
+        if tracebacks.TRACEBACK in message.text:
+            self._read_traceback(record)
+            return None
+        matches = self._matcher.matches(message, record.continuation)
+        for match in matches:
+            self._note_environment(message, match)
+        best = matches[0] if matches else None
+        if best and best.rule.analyser in ("difference", "epochs", *_TUNERS):
+            return self._read_sequence(record, best)
+        if message.level in ("exception", "fatal"):
+            self._read_failure(record, best)
+            return None
+        reading = self._reading(message, best or self._match_wrapped(record))
+        return self._add(record, reading) if reading else IGNORED
+
+    def ignores_digits(self, record: Record) -> bool:
+        """Whether this message would be counted in the same place whatever its numbers were."""
+        message = record.message
+        variants = [message, *(message._replace(text=message.text.translate(table)) for table in _OTHER_DIGITS)]
+        readings = [self._reading(variant, next(iter(self._matcher.matches(variant)), None)) for variant in variants]
+        match = readings[0] and readings[0].match
+        needs_ranks = message.rank and match and not match.rule.calm and match.rule.analyser != "difference"
+        return not needs_ranks and len({reading and reading[:2] for reading in readings}) == 1
+
+    @staticmethod
+    def _reading(message: Message, match: Match | None) -> _Reading | None:
+        if match:
+            return _known(match)
+        if unknown.is_error(message):
+            return _Reading("unknown-error", unknown.template(message.text))
+        if message.level == "warning" and message.text:
+            return _Reading(UNKNOWN_WARNING, unknown.template(message.text))
+        return None
+
+    def _match_wrapped(self, record: Record) -> Match | None:
+        """Try an alarming line again with the next one attached: a wrap may have split its literal."""
+        message = record.message
+        if message.level in ("none", "info") or message.text.endswith("."):
+            return None
+        following = next(record.body(1), None)
+        if not following or following.message.level != "none":
+            return None
+        own = self._matcher.matches(following.message, following.continuation)
+        if own:  # it is read in its own turn, so only a bare header may share its meaning
+            return None if message.text else own[0]
+        for glue in (" ", ""):
+            joined = message._replace(text=message.text + glue + following.message.text)
+            if matches := self._matcher.matches(joined, following.continuation):
+                return matches[0] if matches[0].rule.analyser not in ("difference", "epochs", *_TUNERS) else None
+        return None
+
+    def _note_environment(self, message: Message, match: Match) -> None:
+        self._tally.saw_log = True
+        for fact, template in match.rule.environment.items():
+            if can_fill(template, match.fields):
+                self._tally.note_fact(fact, fill(template, match.fields))
+        if message.source and message.source_line:
+            device_line = "gpu" in match.fields and match.rule.analyser == "platform"
+            rule = "device" if device_line else match.rule.id
+            self._tally.note_source(rule, message.source_path, message.source_line)
+
+    def _add(self, record: Record, reading: _Reading, count: int = 1, ends_run: bool = False) -> Count:
+        message, match = record.message, reading.match
+        fields: dict[str, Value] = match.fields if match else {}
+
+        def event() -> Event:
+            plain = Event(**describe(record, reading.rule, fields), epoch=self._epochs.current(message.rank))
+            return specialise(plain, match and match.rule.analyser)
+
+        keep = ends_run or bool(match and match.rule.impact == "fatal")
+        group = self._tally.group(reading.rule, reading.key, record.order, event, keep)
+        if group is None:
+            overflow = self._tally.overflow(reading.rule)
+            overflow.count += count
+            if reading.rule == UNKNOWN_WARNING:
+                self._warnings_left_out = overflow
+            return overflow
+        group.add(message.text[:TEXT_CHARS], message.rank, lambda: [record.position], count)
+        group.ended_run |= ends_run
+        is_problem = not match.rule.calm if match else reading.rule != UNKNOWN_WARNING
+        if is_problem and (ends_run or group.count <= _CONTEXT_LOOKUPS):
+            if not group.node:
+                group.node, group.node_text = tracebacks.graph_context(record)
+            if not group.frame and (ends_run or (match and match.rule.impact == "fatal")):
+                group.frame = tracebacks.deepest_user_frame(record)
+        return group
+
+    def _read_sequence(self, record: Record, match: Match) -> Count | None:
+        """Messages that mean something only together with their neighbours."""
+        rule = match.rule
+        if rule.analyser == "difference":
+            self._differences.count += 1
+            self._blocks.keep_difference(record, match)
+            return self._differences
+        if rule.analyser == "epochs":
+            self._epoch_rule = rule.id
+            self._epochs.start_epoch(record, cast(int, match.fields["epoch"]))
+        elif not self._blocks.is_claimed(record):
+            tuner = cast(Tuner, rule.analyser)
+            block = self._blocks.read(record, tuner)
+            group = self._tally.group(
+                rule.id, block.key, record.order, lambda: self._blocks.event(block, record, rule.id, tuner)
+            )
+            if group:
+                group.add(record.message.text[:TEXT_CHARS], record.message.rank, lambda: block.positions)
+                group.ended_run |= record.message.level in ("exception", "fatal")
+            else:
+                self._tally.overflow(rule.id).count += 1
+        return None
+
+    def _read_traceback(self, header: Record) -> None:
+        self._tally.saw_log = True
+        exception = tracebacks.ending(header)
+        if exception is None:
+            self._add(header, _Reading("traceback-cut-off", None), ends_run=True)
+        elif exception.message.level != "exception":  # named like no other exception, so nothing else reads it as one
+            matches = self._matcher.matches(exception.message, exception.continuation)
+            self._read_failure(exception, matches[0] if matches else None)
+
+    def _explain_failure(self, record: Record, match: Match | None) -> tuple[Record, Match | None]:
+        """The line that accounts for an exception or fatal line, and its rule if it has one."""
+        match = match or self._match_wrapped(record)
+        # A rule that finds a message harmless was not written about a crash.
+        if match and (not match.rule.calm or match.rule.covers_exception):
+            return record, match
+        is_wrapper = tracebacks.is_wrapper(record)
+        for line in tracebacks.explanation_lines(record):
+            matches = self._matcher.matches(line.message, line.continuation)
+            if matches and (matches[0].rule.impact == "fatal" or (is_wrapper and not matches[0].rule.calm)):
+                return line, matches[0]
+        return tracebacks.innermost(record), None
+
+    def _read_failure(self, record: Record, match: Match | None) -> None:
+        message = record.message
+        line, match = self._explain_failure(record, match)
+        previous_order, previous = self._last_exception.get(message.rank, (-1, None))
+        survived = message.level != "fatal" and tracebacks.was_ignored(record, previous_order)
+        if match:
+            reading = _known(match)
+        else:
+            rule = "unknown-error" if survived else "unknown-fatal" if message.level == "fatal" else "unknown-exception"
+            reading = _Reading(rule, unknown.template(line.message.text))
+        read_in_its_own_turn = line is not record and (match or line.message.level == "exception")
+        ends_run = not survived and not (match and match.rule.covers_exception)
+        group = self._add(line, reading, 0 if read_in_its_own_turn else 1, ends_run)
+        if message.level == "fatal" or message.indented or not isinstance(group, Group):
+            return
+        if previous and previous is not group and tracebacks.is_chained(record, previous_order):
+            group.raised_after = previous
+        self._last_exception[message.rank] = record.order, group
+
+    def finish(self, window: Window) -> None:
+        tally = self._tally
+        tally.timeouts = self._matcher.timeouts
+        for event, positions in self._epochs.rising(window, self._epoch_rule):
+            self._add_late(event, None).add("", event.rank, positions.copy)
+        unclaimed = self._differences.count - self._blocks.claimed_differences
+        for block in self._blocks.orphan_blocks():
+            unclaimed -= len(block.differences)
+            group = self._add_late(block, repr([difference.fields for difference in block.differences]))
+            group.add(block.text, block.rank, [difference.position for difference in block.differences].copy)
+        if unclaimed > 0:
+            tally.overflow("buffer-difference").count += unclaimed
+
+    def _add_late(self, event: Event, key: Hashable) -> Group:
+        group = self._tally.group(event.rule, key, 2**62 + event.position.line, lambda: event, keep=True)
+        return cast(Group, group)

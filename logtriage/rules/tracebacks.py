@@ -1,0 +1,146 @@
+"""Reads the Python traceback and the graph context around an error."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from logtriage.ingest.records import Record
+
+TRACEBACK = "Traceback (most recent call last)"
+_LONGEST = 600
+_FRAME = re.compile(
+    r'File "(?P<path>[^"]+)", line (?P<line>\d+)(?:, in (?P<function>\S+))?'
+    r"|File (?P<ipython_path>\S+?):(?P<ipython_line>\d+), in (?P<ipython_function>[^\s(]+)"
+    r"|(?:Cell|Input) (?P<cell>In ?\[\d+\])(?:, line (?P<cell_line>\d+))?"
+    r"|(?P<old_path><ipython-input-[\w-]+>|\S+\.py) in (?P<old_function>[^\s(]+)"
+)
+_LIBRARY = re.compile(
+    r"(?:site|dist)-packages|[/\\]lib[/\\]python|^<(?:frozen|string)|__autograph_generated|[/\\]Lib[/\\]"
+    r"|tensorflow(?:_core)?[/\\]python[/\\]|keras[/\\](?:src|engine|layers|utils|backend)|jax[/\\]_src"
+)
+_NODE = re.compile(r"\[\[(?:\{\{node |node |Node: ?)([^\s}\]]+)|^Node: '([^']+)'|^Detected at node '?([^\s']+)")
+_OP = re.compile(r"\[Op:([A-Za-z]\w*)\]")
+_WRAPPER = re.compile(
+    r"(?::|root error\(s\) found\.|^[\w.]+)$|Exception encountered when calling|Error when computing|Detected at node"
+)
+_SCAFFOLDING = re.compile(r'File "|Detected at node|Node: |\d+ root error|[\^~]+$|<?\w+>?$|\S+\.py:\d+ ')
+_OTHER_EXCEPTION = re.compile(r"(?:(?:\w+\.)+\w+|[A-Z][a-z]+[A-Z]\w+)(?:: .*)?")
+_SOURCE_CODE = re.compile(r"(?:-+> ?)\d+ |raise \w|f?[\"'].*\{[\w.()]+\}|[│❱]")
+_NUMBERED_SOURCE = re.compile(r"\d+ (?!root error)")
+
+
+def is_source_code(record: Record) -> bool:
+    """Tracebacks quote the code that raises a message, and often its neighbours, which did not run."""
+    message = record.message
+    if message.level not in ("none", "error") or message.has_header:
+        return False
+    return bool(_SOURCE_CODE.match(message.text) or (message.indented and _NUMBERED_SOURCE.match(message.text)))
+
+
+def is_wrapper(exception: Record) -> bool:
+    """Whether it only introduces another error, as `Graph execution error:` does."""
+    return bool(_WRAPPER.search(exception.message.text))
+
+
+def _is_outer_exception(record: Record) -> bool:
+    return record.message.level == "exception" and not record.message.indented
+
+
+def explanation_lines(exception: Record) -> Iterator[Record]:
+    """Where an exception may go on to say what happened: far below, if it only wraps another error."""
+    lines = _LONGEST if is_wrapper(exception) else 2
+    for record in exception.body(lines):
+        if _is_outer_exception(record):
+            return
+        if not is_source_code(record):
+            yield record
+        if "[Op:" in record.message.text:
+            return
+
+
+def innermost(exception: Record) -> Record:
+    """The line that says what went wrong, below wrappers such as `Graph execution error:`."""
+    if not is_wrapper(exception):
+        return exception
+    previous = exception
+    first_prose = None
+    for record in explanation_lines(exception):
+        text = record.message.text
+        if record.message.level == "exception":
+            return innermost(record)
+        if text.startswith("[[") and previous is not exception:
+            return previous
+        if not first_prose and not record.message.indented and not _SCAFFOLDING.match(text):
+            first_prose = record
+        previous = record
+    return first_prose or exception
+
+
+def ending(header: Record) -> Record | None:
+    """The exception that ends the traceback which `header` opens."""
+    for record in itertools.islice(header.after(), _LONGEST):
+        message = record.message
+        if message.level == "exception":
+            return record
+        if TRACEBACK in message.text:
+            break
+        if not message.indented and not message.has_header and _OTHER_EXCEPTION.fullmatch(message.text):
+            return record
+    return None
+
+
+def _since(record: Record, holding: bytes, order: int) -> bool:
+    marker = next(record.before(holding), None)
+    return marker is not None and marker.order > order
+
+
+def is_chained(exception: Record, previous_order: int) -> bool:
+    return _since(exception, b"above exception", previous_order)
+
+
+def was_ignored(exception: Record, previous_order: int) -> bool:
+    """Python prints, and survives, exceptions in destructors and exit handlers."""
+    marker = next(exception.before(b"Exception ignored"), None)
+    if marker is None or marker.order <= previous_order:
+        return False
+    headers = itertools.takewhile(lambda header: header.order > marker.order, exception.before(TRACEBACK.encode()))
+    return len(list(headers)) <= 1
+
+
+def _user_frames(records: Iterable[Record]) -> Iterator[str]:
+    for record in records:
+        if frame := _FRAME.match(record.message.text):
+            path, *rest = (part for part in frame.groups() if part)
+            if not _LIBRARY.search(path):
+                yield ", ".join([path, *(f"line {part}" if part.isdigit() else f"in {part}" for part in rest)])
+
+
+def _stack_above(record: Record) -> Iterator[Record]:
+    for earlier in itertools.islice(record.before(), _LONGEST):
+        text = earlier.message.text
+        if TRACEBACK in text or (_is_outer_exception(earlier) and not is_wrapper(earlier)):
+            return
+        yield earlier
+
+
+def deepest_user_frame(record: Record) -> str | None:
+    first = next(record.body(1), None)
+    below = []
+    if first and first.message.text.startswith("Stack trace for op definition"):
+        below = list(_user_frames(record.body(_LONGEST)))
+    if below or record.message.has_header:
+        return below[-1] if below else None
+    return next(_user_frames(_stack_above(record)), None)
+
+
+def graph_context(record: Record) -> tuple[str | None, str]:
+    """The node that failed, and the text that describes it."""
+    nearby = [record, *record.body(4)]
+    if not record.message.has_header:
+        nearby += itertools.islice(record.before(), 1)
+    texts = [other.message.text for other in nearby]
+    for text in texts:
+        if node := _NODE.search(text):
+            return next(filter(None, node.groups())), text
+    op = _OP.search(texts[0])
+    return (op[1] if op else None), ""

@@ -1,0 +1,38 @@
+"""What to make of a message that no rule knows."""
+
+import re
+
+from logtriage.ingest.headers import Message
+
+# A line that passes on one of these reports a failed op, even at the severity INFO.
+FAILURE_STATUSES = ("INVALID_ARGUMENT", "INTERNAL", "UNIMPLEMENTED", "RESOURCE_EXHAUSTED", "NOT_FOUND", "DATA_LOSS",
+    "FAILED_PRECONDITION", "UNKNOWN", "UNAVAILABLE", "ABORTED", "DEADLINE_EXCEEDED", "PERMISSION_DENIED",
+    "ALREADY_EXISTS", "Invalid argument", "Internal", "Unimplemented", "Resource exhausted", "Not found",
+    "Data loss", "Failed precondition", "Unknown", "Unavailable", "Permission denied")  # fmt: skip
+_STATUS = rf"\b(?:{'|'.join(FAILURE_STATUSES)}): "
+_FAILED_OP = re.compile(rf"(?:OP_REQUIRES failed at \S+ :|aborting with status:|StartAbort|this message\):) {_STATUS}")
+_KERNEL_FAILURE = re.compile(_STATUS)
+_WRAPPING = re.compile(
+    rf"^.*?{_STATUS}|^[\w.]+(?: \(see above for traceback\))?: (?:\{{\{{function_node [^}}]*\}}\}} )?"
+)
+_VARIABLE = re.compile(r"0x[0-9a-f]+|(?<![\w.])(?:[A-Za-z]:\\|/)[^\s'\",]+|\b[0-9a-f]{8}-[0-9a-f-]{27}\b|\d+(?:\.\d+)*")
+_TEMPLATE_CHARS = 300
+
+
+def is_error(message: Message) -> bool:
+    if message.level == "error":
+        return True
+    if message.source is None:
+        return False
+    kernel = message.source == "op_kernel.cc" and _KERNEL_FAILURE.match(message.text)
+    return bool(kernel or _FAILED_OP.search(message.text))
+
+
+def template(text: str) -> str:
+    """The text without the numbers, addresses and paths that change between repeats."""
+    return _VARIABLE.sub("#", text[:_TEMPLATE_CHARS])
+
+
+def payload(text: str) -> str:
+    """The text without the exception name or status that tells a C++ copy from its Python copy."""
+    return _WRAPPING.sub("", text, count=1)

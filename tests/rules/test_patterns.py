@@ -1,0 +1,62 @@
+"""Generated from the pattern files: every rule is tried on its own samples and on all the others'."""
+
+import graphlib
+
+import pytest
+import regex
+
+from logtriage.ingest.headers import parse_line
+from logtriage.rules.catalogue import ENGINE_RULES, load_catalogue
+from logtriage.rules.matcher import Matcher
+from logtriage.rules.samples import problems
+
+CATALOGUE = load_catalogue()
+each_rule = pytest.mark.parametrize("rule", list(CATALOGUE), ids=lambda rule: rule.id)
+PROGRESS_LINES = [
+    "  12/1563 ━━━━━━━━━━━━━━━━━━━━ 51s 33ms/step - accuracy: 0.1234 - loss: 2.1000 - val_loss: 0.5",
+    "12/938 [>.............................] - ETA: 5s - loss: 0.7349 - accuracy: 0.8748",
+    "2024-07-18 00:00:01,250 INFO trainer: step=12 loss=0.51234 lr=3.0e-04 grad_norm=1.2 examples/s=1000",
+    " 31%|███       | 5974/19120 [31:21<59:25,  3.69it/s]",
+]
+
+
+def messages(text):
+    return [message for line in text.splitlines() for message in parse_line(line.encode())]
+
+
+@each_rule
+def test_rule_wins_its_samples_and_no_near_miss(rule):
+    assert list(problems(rule, CATALOGUE)) == []
+
+
+@each_rule
+def test_rule_is_complete(rule):
+    assert rule.sources and rule.samples and rule.near_misses
+    assert rule.advice or rule.verdict == "harmless"
+    assert all(other in CATALOGUE or other in ENGINE_RULES for other in rule.explains)
+    texts = [" ".join(message.text for message in messages(sample.text)) for sample in rule.samples]
+    texts += [message.text for sample in rule.samples for message in messages(sample.text)]
+    for pattern in rule.regexes:
+        assert any(regex.search(pattern, text) for text in texts), f"no sample for {pattern}"
+
+
+@each_rule
+def test_no_other_rule_ties_for_a_sample_with_another_verdict(rule):
+    """Match length alone must never decide between two verdicts."""
+    matcher = Matcher(CATALOGUE)
+    for sample in rule.samples:
+        for message in messages(sample.text):
+            winner, *others = [match.rule for match in matcher.matches(message)] or [None]
+            if winner is rule:
+                rivals = [other for other in others if (other.priority, other.calm) == (rule.priority, rule.calm)]
+                assert [other.id for other in rivals if other.verdict != rule.verdict] == []
+
+
+def test_no_literal_makes_progress_lines_candidates():
+    literals = [literal for rule in CATALOGUE for literal in rule.literals]
+    assert [literal for literal in literals if any(literal in line for line in PROGRESS_LINES)] == []
+
+
+def test_no_rule_is_its_own_root_cause():
+    order = list(graphlib.TopologicalSorter({rule.id: rule.explains for rule in CATALOGUE}).static_order())
+    assert len(order) >= len(list(CATALOGUE))
