@@ -1,0 +1,110 @@
+"""Ways in which a result goes wrong, and how well each reproduces what was seen. Shared by every comparison."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from logtriage.numerics.activations import Activation, activate
+from logtriage.numerics.formats import Floats
+
+Mechanism = Literal[
+    "rounding",
+    "low_precision_accumulation",
+    "overflow",
+    "bias_dropped",
+    "bias_doubled",
+    "side_input_dropped",
+    "activation_skipped",
+    "activation_added",
+    "terms_dropped",
+    "scaled",
+    "unwritten",
+    "non_finite",
+    "unexplained",
+]
+PRECISION_MECHANISMS: frozenset[Mechanism] = frozenset({"rounding", "low_precision_accumulation", "overflow"})
+
+# A parameter that is fitted to the values needs this many of them before a match says anything.
+POINTS_TO_FIT = 3
+_CLEAR_LEAD = 2.0
+_SHARE_OF_POINTS = 0.7
+_ADDABLE: tuple[Activation, ...] = ("relu", "relu6", "elu", "tanh", "sigmoid")
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    mechanism: Mechanism
+    predicted: Floats
+    # Which variant this is, such as {"factor": 0.5}.
+    details: dict[str, float | str] = field(default_factory=dict)
+    # Its details were chosen to suit the values.
+    is_fitted: bool = False
+
+
+@dataclass(frozen=True)
+class Fit:
+    hypothesis: Hypothesis
+    # At each point, what rounding and printing cannot account for, relative to the point's magnitude.
+    excess: Floats
+    # The same without that allowance, which only breaks ties.
+    raw_error: float
+
+    @property
+    def mechanism(self) -> Mechanism:
+        return self.hypothesis.mechanism
+
+    @property
+    def worst(self) -> float:
+        return float(self.excess.max())
+
+    @property
+    def error(self) -> float:
+        return _rms(self.excess)
+
+    def beats(self, rival: "Fit") -> bool:
+        """Clearly closer overall, and no farther at most points."""
+        leads = rival.error > _CLEAR_LEAD * self.error and rival.error > 0.1 * self.raw_error
+        return leads and float(np.mean(self.excess <= rival.excess)) >= _SHARE_OF_POINTS
+
+
+def _rms(values: Floats) -> float:
+    return float(np.sqrt(np.mean(np.minimum(values, 1e100) ** 2)))
+
+
+def measure(hypothesis: Hypothesis, observed: Floats, magnitude: Floats, allowance: Floats) -> Fit:
+    predicted = hypothesis.predicted
+    with np.errstate(all="ignore"):
+        same = (observed == predicted) | (np.isnan(observed) & np.isnan(predicted))
+        gap = np.where(same, 0.0, np.nan_to_num(np.abs(observed - predicted), nan=np.inf, posinf=np.inf))
+        scale = np.maximum(magnitude, np.finfo(np.float64).tiny)
+        return Fit(hypothesis, np.maximum(gap - allowance, 0.0) / scale, _rms(gap / scale))
+
+
+def rank(hypotheses: Iterable[Hypothesis], observed: Floats, magnitude: Floats, allowance: Floats) -> list[Fit]:
+    """The best variant of each mechanism, closest first. Of equals, one that fitted nothing leads."""
+    fits = [measure(hypothesis, observed, magnitude, allowance) for hypothesis in hypotheses]
+    fits.sort(key=lambda fit: (fit.error, fit.hypothesis.is_fitted, fit.raw_error))
+    best: dict[Mechanism, Fit] = {}
+    for fit in fits:
+        best.setdefault(fit.mechanism, fit)
+    return list(best.values())
+
+
+def added_activations(reference: Floats) -> Iterator[Hypothesis]:
+    for activation in _ADDABLE:
+        yield Hypothesis("activation_added", activate(reference, activation), {"activation": activation})
+
+
+def scalings(reference: Floats, observed: Floats) -> Iterator[Hypothesis]:
+    usable = (reference != 0) & np.isfinite(observed) & np.isfinite(reference)
+    if np.count_nonzero(usable) < POINTS_TO_FIT:
+        return
+    with np.errstate(all="ignore"):
+        ratios = observed[usable] / reference[usable]
+        factor = float(np.mean(ratios))
+        # Rounding spreads the ratios evenly about the factor, so their midpoint is often the better estimate.
+        for candidate in dict.fromkeys((float(f"{factor:.2g}"), factor, float(ratios.min() + ratios.max()) / 2)):
+            if candidate and np.isfinite(candidate):
+                yield Hypothesis("scaled", candidate * reference, {"factor": candidate}, is_fitted=True)

@@ -1,0 +1,150 @@
+"""Reruns the logged elements of a convolution, and measures both logged sides against every mechanism."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from logtriage.numerics.conv_faults import accumulations, faults
+from logtriage.numerics.convolution import Convolution
+from logtriage.numerics.elements import Elements
+from logtriage.numerics.formats import FORMATS, Floats, printing_error, round_to, spacing
+from logtriage.numerics.geometry import geometries
+from logtriage.numerics.hlo import NotReplayableError, PrintedOp
+from logtriage.numerics.mechanisms import POINTS_TO_FIT, Fit, Hypothesis, measure, rank
+
+TERMS_PER_ELEMENT = 2**25
+TERMS_PER_AXIS = 2**22
+TERMS_PER_OP = 2**27
+# cuDNN adds up a bf16 input gradient in bf16 even when healthy.
+_BF16_INPUT_GRADIENT_ERROR = 3e-2
+# Atomic additions land in any order, so a simulated order can only come close.
+_ORDER_TOLERANCE = {"f16": 8e-3, "bf16": 3e-2, "f32": 2e-3}
+# A geometry is tried in full only if a side comes this close to it.
+_PLAUSIBLE = 0.05
+
+
+class Budget:
+    """The number of terms that may still be computed."""
+
+    def __init__(self, terms: int) -> None:
+        self.terms = terms
+
+    def spend(self, terms: int) -> None:
+        if terms > self.terms:
+            raise NotReplayableError("too_large")
+        self.terms -= terms
+
+
+class Side:
+    """One algorithm's logged values."""
+
+    def __init__(self, replay: "Replay", values: Floats) -> None:
+        self._replay = replay
+        self.values = values
+        finite = np.where(np.isfinite(values), values, 0.0)
+        self._allowance = 0.5 * spacing(finite, replay.format) + printing_error(finite)
+        self.to_exact = self._measure(Hypothesis("rounding", replay.expected))
+        self.is_right = self.to_exact.worst <= replay.healthy_error
+
+    def _measure(self, hypothesis: Hypothesis) -> Fit:
+        return measure(hypothesis, self.values, self._replay.elements.magnitude, self._allowance)
+
+    @cached_property
+    def fits(self) -> list[Fit]:
+        """The best variant of each mechanism, closest first, whether or not it reproduces the values."""
+        replay = self._replay
+        hypotheses = [*faults(replay.elements, self.values), *replay.accumulations]
+        if not replay.format.bits:
+            hypotheses = [replace(one, predicted=round_to(one.predicted, replay.format)) for one in hypotheses]
+        return rank(hypotheses, self.values, replay.elements.magnitude, self._allowance)
+
+    def reproduced_by(self, fit: Fit) -> bool:
+        replay = self._replay
+        if fit.mechanism == "low_precision_accumulation":
+            tolerance = _ORDER_TOLERANCE[replay.format.name]
+        elif fit.mechanism == "unwritten":
+            tolerance = 0.0
+        else:
+            tolerance = replay.healthy_error
+        # It must also account for most of the gap, not merely lie within tolerance of both.
+        return fit.worst <= tolerance and fit.error <= 0.25 * self.to_exact.error
+
+    @cached_property
+    def within_reach_of_accumulation(self) -> bool:
+        """Whether the values lie among the simulated orders' results, and are about as even."""
+        replay = self._replay
+        if not replay.accumulations or not np.all(np.isfinite(self.values)):
+            return False
+        scale = np.maximum(replay.elements.magnitude, 1e-300)
+        reached = np.nan_to_num([replay.expected, *(one.predicted for one in replay.accumulations)], posinf=1e9)
+        errors, seen = (reached - replay.expected) / scale, (self.values - replay.expected) / scale
+        slack = _ORDER_TOLERANCE[replay.format.name]
+        inside = np.all((seen >= errors.min(axis=0) - slack) & (seen <= errors.max(axis=0) + slack))
+        return bool(inside and seen.std() <= 3 * errors.std(axis=1).max() + slack)
+
+
+class Replay:
+    def __init__(
+        self, op: Convolution, indices: Sequence[int], first: Sequence[float], second: Sequence[float]
+    ) -> None:
+        self.op = op
+        self.indices = list(indices)
+        self.format = FORMATS[op.result.dtype]
+        self.elements = Elements(op, indices)
+        # An integer result saturates by design, while a float that overflows is wrong.
+        self.expected = self.elements.exact if self.format.bits else round_to(self.elements.exact, self.format)
+        is_loose = op.target == "backward_input" and self.format.name == "bf16"
+        self.healthy_error = _BF16_INPUT_GRADIENT_ERROR if is_loose else self.format.healthy_error
+        self.sides = Side(self, np.array(first, np.float64)), Side(self, np.array(second, np.float64))
+
+    @cached_property
+    def accumulations(self) -> list[Hypothesis]:
+        return accumulations(self.elements)
+
+
+@dataclass(frozen=True)
+class Points:
+    indices: Sequence[int]
+    first: Sequence[float]
+    second: Sequence[float]
+
+
+def _replay(op: Convolution, points: Points, budget: Budget, most_points: int = 10) -> Replay:
+    terms = math.prod(op.term_grid)
+    if terms > TERMS_PER_ELEMENT or max(op.term_grid) > TERMS_PER_AXIS:
+        raise NotReplayableError("too_large")
+    count = min(len(points.indices), most_points, max(POINTS_TO_FIT, TERMS_PER_OP // terms))
+    budget.spend(terms * count)
+    return Replay(op, points.indices[:count], points.first[:count], points.second[:count])
+
+
+def _older_fills(op: Convolution) -> Iterator[Convolution]:
+    if op.operands[0].dtype == "bf16":
+        yield replace(op, fill="f16_bits")
+    elif op.operands[0].dtype in ("f16", "f32"):
+        yield replace(op, fill="constant")
+
+
+def _is_plausible(op: Convolution, points: Points, budget: Budget) -> bool:
+    return any(side.to_exact.worst <= _PLAUSIBLE for side in _replay(op, points, budget, 1).sides)
+
+
+def replays(printed: PrintedOp, points: Points, budget: Budget) -> Iterator[Replay]:
+    """The plainest reading of the op, then every other geometry and operand fill that comes near a side."""
+    if max(points.indices) >= printed.result.size:
+        raise NotReplayableError("malformed")
+    plainest, *others = geometries(printed)
+    first = _replay(plainest, points, budget)
+    yield first
+    candidates = list(others)
+    if not any(side.is_right for side in first.sides):
+        candidates += [filled for op in (plainest, *others) for filled in _older_fills(op)]
+    for op in candidates:
+        try:
+            if _is_plausible(op, points, budget):
+                yield _replay(op, points, budget)
+        except NotReplayableError:
+            continue
