@@ -1,0 +1,199 @@
+"""The finding for a convolution mismatch."""
+
+import math
+
+from logtriage._terms import Impact
+from logtriage.analysis.autotuner import describe, remedies
+from logtriage.analysis.autotuner.diagnosis import Diagnosis, choose, diagnose
+from logtriage.analysis.autotuner.values import judge_values
+from logtriage.analysis.case import Case, Context
+from logtriage.numerics.accumulation import zero_mean_error
+from logtriage.numerics.convolution import Convolution
+from logtriage.numerics.geometry import geometries, is_fully_printed
+from logtriage.numerics.hlo import NotReplayableError, Obstacle, format_op, parse_algorithms, parse_op
+from logtriage.numerics.replay import Budget, Points, replays
+from logtriage.report.model import Op, Point, Replay, Table
+from logtriage.rules.events import Mismatch
+
+# At these lines of the picker (jaxlib 0.4.14, probably TF 2.14), the candidate's value is printed first.
+_CANDIDATE_FIRST = frozenset({659, 673, 676, 682, 683})
+TOLERABLE_ZERO_MEAN_ERROR = 0.01
+
+
+def _algorithms(event: Mismatch) -> tuple[str, str]:
+    """The algorithms behind the first and the second number."""
+    named = parse_algorithms(event.op)
+    if not named:
+        return "first", "second"
+    is_swapped = event.source_line in _CANDIDATE_FIRST and event.differences[0].says_expected
+    return (named[1], named[0]) if is_swapped else named
+
+
+def _op(op: Convolution, inferred: bool = False) -> Op:
+    return Op(description=describe.describe_op(op), hlo=format_op(op), operand_fill=op.fill, inferred=inferred)
+
+
+def _replay_record(diagnosis: Diagnosis, names: tuple[str, str]) -> Replay:
+    replay, fit = diagnosis.replay, diagnosis.fit
+    details = dict(fit.hypothesis.details) if fit else {}
+    is_accumulation = diagnosis.mechanism == "low_precision_accumulation"
+    return Replay(
+        wrong=None if diagnosis.wrong is None else names[diagnosis.wrong],
+        mechanism=diagnosis.mechanism,
+        first=names[0],
+        second=names[1],
+        points=[
+            Point(
+                index=index,
+                first=float(replay.sides[0].values[at]),
+                second=float(replay.sides[1].values[at]),
+                cpu=float(replay.elements.exact[at]),
+                simulated=float(fit.hypothesis.predicted[at]) if fit else None,
+            )
+            for at, index in enumerate(replay.indices)
+        ],
+        details=details,
+        rival=diagnosis.rival.mechanism if diagnosis.rival else None,
+        zero_mean_error=zero_mean_error(int(details["additions"]), replay.format) if is_accumulation else None,
+    )
+
+
+def _table(record: Replay, simulated: str) -> Table:
+    short = [name.partition("{")[0] for name in (record.first, record.second)]
+    columns = ["index", *(short if short[0] != short[1] else [record.first, record.second]), "CPU"]
+    rows = [
+        [str(point.index), *map(describe.number, (point.first, point.second, point.cpu))]
+        + ([describe.number(point.simulated)] if point.simulated is not None else [])
+        for point in record.points
+    ]
+    return Table(columns=columns + ([simulated] if len(rows[0]) > len(columns) else []), rows=rows)
+
+
+def _evidence(diagnosis: Diagnosis, record: Replay, inferred: bool) -> list[str]:
+    count = len(record.points)
+    right = [
+        name for name, side in zip((record.first, record.second), diagnosis.replay.sides, strict=True) if side.is_right
+    ]
+    agreeing = " and ".join(map(describe.algorithm_name, right))
+    outcome = f"{agreeing}: {count} of {count} values agree" if right else "neither side agrees"
+    guess = ["The log cuts this op off. Its geometry was inferred from the shapes, and the values confirm it."]
+    return [*(guess if inferred else []), f"Rerun on the CPU with the inputs that XLA used ({outcome}):"]
+
+
+def _reproduction(diagnosis: Diagnosis) -> str:
+    op = diagnosis.replay.op
+    sentences = []
+    if diagnosis.fit and (how := describe.variant(diagnosis.fit.hypothesis, op)):
+        sentences.append(f"{how[0].upper()}{how[1:]} reproduces the logged values.")
+    if diagnosis.rival:
+        other = describe.variant(diagnosis.rival.hypothesis, op) or diagnosis.rival.mechanism.replace("_", " ")
+        sentences.append(f"Another explanation, {other}, comes about as close, so this is not proof.")
+    return " ".join(sentences)
+
+
+def _precision_meaning(diagnosis: Diagnosis, record: Replay) -> tuple[str, Impact]:
+    if diagnosis.mechanism == "overflow":
+        return (
+            "The true sum is beyond this format's range. Real data that is as large becomes infinite too.",
+            "results_at_risk",
+        )
+    if record.zero_mean_error is None:
+        return "Both algorithms are as close to the true values as this precision allows.", "none"
+    at_risk = record.zero_mean_error > TOLERABLE_ZERO_MEAN_ERROR
+    gap = diagnosis.replay.sides[diagnosis.wrong or 0].to_exact.worst
+    text = (
+        f"The autotuner's all-positive inputs are the worst case ({gap:.0%} off here). On zero-mean data, such as "
+        f"gradients, the same sum errs by about {100 * record.zero_mean_error:.2g}%"
+        f"{', enough to matter' if at_risk else ''}. XLA may have chosen this algorithm."
+    )
+    return text, "results_at_risk" if at_risk else "none"
+
+
+def _conclude(case: Case, diagnosis: Diagnosis, record: Replay, context: Context) -> None:
+    op, mechanism = diagnosis.replay.op, diagnosis.mechanism
+    culprit = describe.algorithm_name(record.wrong) if record.wrong else "cuDNN"
+    title = f"{culprit} {describe.fault(mechanism, op)}".replace("the ", "The ", culprit.startswith("the "))
+    impact: Impact
+    if diagnosis.verdict == "real_bug":
+        impact, advice = "results_at_risk", remedies.for_bug(op, mechanism, record.wrong or "", context.environment)
+        unexplained = "No simulated fault matches, and no order of adding up strays this way. "
+        meaning = (unexplained if mechanism == "unexplained" else "This is not rounding. ") + (
+            f"XLA may still have chosen {culprit}, since it takes the fastest and does not log which, "
+            "so results are at risk."
+        )
+    elif diagnosis.verdict == "benign_precision":
+        meaning, impact = _precision_meaning(diagnosis, record)
+        advice = remedies.for_precision(op, mechanism, record.wrong or "", impact != "none")
+    else:
+        impact, advice = "unknown", [f"To be safe, keep XLA from choosing {culprit}.", remedies.SETTLE]
+        title = f"{culprit} strays from the CPU, by precision loss or a bug".replace("the ", "The ", culprit[0] == "t")
+        meaning = (
+            "A low-precision running sum can err this much, but the values do not single it out. "
+            "XLA may still have chosen this algorithm."
+        )
+    engine = describe.engine_number(record.wrong or "")
+    case.revise(
+        title="Two cuDNN algorithms differ only by rounding" if mechanism == "rounding" else title,
+        impact=impact,
+        explanation=f"{_reproduction(diagnosis)} {meaning}".strip(),
+        advice=advice,
+        snippets=[remedies.ban_snippet(op, engine)] if engine is not None and mechanism != "overflow" else [],
+    )
+
+
+def _report(case: Case, event: Mismatch, diagnosis: Diagnosis, inferred: bool, context: Context) -> None:
+    op = diagnosis.replay.op
+    record = _replay_record(diagnosis, _algorithms(event))
+    case.revise(
+        verdict=diagnosis.verdict,
+        confidence=diagnosis.confidence,
+        mechanism=diagnosis.mechanism,
+        op=_op(op, inferred),
+        replay=record,
+        excerpt=[],
+        evidence=_evidence(diagnosis, record, inferred),
+        table=_table(record, describe.simulated_column(diagnosis.mechanism, op)),
+    )
+    if diagnosis.is_confirmed:
+        _conclude(case, diagnosis, record, context)
+        return
+    case.revise(
+        title="Two cuDNN algorithms disagree, and the CPU matches neither",
+        explanation="Both may be wrong, the differences may belong to another op, or this build may fill its "
+        "operands in another way. XLA may still use either algorithm.",
+        advice=[remedies.SETTLE],
+    )
+    if not all(math.isfinite(value) for point in record.points for value in (point.first, point.second)):
+        case.revise(
+            explanation=f"One side is not even finite, which rounding cannot explain. {case.finding.explanation}"
+        )
+
+
+def _without_replay(case: Case, event: Mismatch, obstacle: Obstacle, context: Context) -> None:
+    judge_values(case, event, context)
+    if event.differences:
+        case.finding.evidence.insert(0, describe.OBSTACLES[obstacle])
+    if obstacle in ("no_op", "cut_off", "malformed"):
+        case.finding.missing.append("the whole `custom-call` line that follows the mismatch message")
+
+
+def judge_convolution(case: Case, event: Mismatch, context: Context, budget: Budget) -> None:
+    try:
+        printed = parse_op(event.op)
+        is_whole = is_fully_printed(printed)
+        if is_whole:
+            case.revise(op=_op(geometries(printed)[0]))
+        if not event.differences:
+            judge_values(case, event, context)
+            return
+        points = Points(*zip(*((one.index, one.first, one.second) for one in event.differences), strict=True))
+        diagnoses = [diagnose(replay) for replay in replays(printed, points, budget)]
+    except NotReplayableError as error:
+        _without_replay(case, event, error.obstacle, context)
+        return
+    # A whole op has one geometry; the others are older ways of filling it, which must earn their place.
+    diagnosis = (diagnoses[0].is_confirmed and is_whole and diagnoses[0]) or choose(diagnoses)
+    if diagnosis or is_whole:
+        _report(case, event, diagnosis or diagnoses[0], not is_whole, context)
+    else:
+        _without_replay(case, event, "cut_off", context)

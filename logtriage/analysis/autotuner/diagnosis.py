@@ -1,0 +1,139 @@
+"""Decides from a replay's measurements which side is wrong, how, and how sure that is."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logtriage._terms import Confidence, Verdict
+from logtriage.numerics.formats import spacing
+from logtriage.numerics.mechanisms import POINTS_TO_FIT, PRECISION_MECHANISMS, Fit, Mechanism
+from logtriage.numerics.replay import Replay, Side
+
+# With fewer points, a parameter that is fitted to noisy sums can match them exactly by luck.
+_POINTS_TO_OVERRULE = 6
+# A match counts as exact if it is off by less than this share of the format's spacing.
+_EXACT = 0.15
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    replay: Replay
+    verdict: Verdict
+    confidence: Confidence
+    mechanism: Mechanism
+    # 0 for the first number, 1 for the second.
+    wrong: int | None = None
+    fit: Fit | None = None
+    rival: Fit | None = None
+    # A side matches the CPU, or a mechanism in which nothing was fitted, so the op was rebuilt correctly.
+    is_confirmed: bool = True
+
+
+def _is_exact(fit: Fit, replay: Replay) -> bool:
+    """As close as the healthy side is to the CPU. A logic fault has no noise of its own; atomic additions do."""
+    step = float(np.mean(spacing(replay.expected, replay.format) / np.maximum(replay.elements.magnitude, 1e-300)))
+    healthy = min((side.to_exact.error for side in replay.sides if side.is_right), default=0.0)
+    return fit.error <= max(_EXACT * step, 2 * healthy, 1e-6)
+
+
+def _diagnose_side(replay: Replay, wrong: int) -> Diagnosis:
+    side = replay.sides[wrong]
+    points = len(side.values)
+    fits = [fit for fit in side.fits if side.reproduced_by(fit)]
+    if not fits and not np.all(np.isfinite(side.values)):
+        return Diagnosis(replay, "real_bug", "proven", "non_finite", wrong)
+    precision = next((fit for fit in fits if fit.mechanism in PRECISION_MECHANISMS), None)
+    best = _best_fit(side, fits, precision, replay)
+    if best is None:
+        reachable = side.within_reach_of_accumulation
+        return Diagnosis(
+            replay,
+            "undetermined" if reachable else "real_bug",
+            "unsure" if reachable else "likely",
+            "unexplained",
+            wrong,
+        )
+    rival = next((fit for fit in fits if fit is not best and not best.beats(fit)), None)
+    # A fitted rival that merely ties with a mechanism that has no parameter is that mechanism in disguise.
+    if rival and rival.hypothesis.is_fitted and not best.hypothesis.is_fitted and best is not precision:
+        rival = (
+            None
+            if _is_exact(best, replay) and np.allclose(rival.hypothesis.predicted, best.hypothesis.predicted)
+            else rival
+        )
+    if best.hypothesis.is_fitted and precision and points < _POINTS_TO_OVERRULE:
+        return Diagnosis(replay, "undetermined", "unsure", best.mechanism, wrong, best, precision)
+    is_coarse = best.hypothesis.is_fitted and replay.format.name == "bf16" and side.within_reach_of_accumulation
+    confidence: Confidence = "likely" if rival or is_coarse or points < 2 else "proven"
+    verdict: Verdict = "benign_precision" if best is precision else "real_bug"
+    return Diagnosis(replay, verdict, confidence, best.mechanism, wrong, best, rival)
+
+
+def _best_fit(side: Side, fits: list[Fit], precision: Fit | None, replay: Replay) -> Fit | None:
+    """Some scale or count of dropped terms always lands near an accumulation error, so it must match exactly."""
+    for fit in fits:
+        if not fit.hypothesis.is_fitted or _is_exact(fit, replay):
+            return fit
+        if not precision and not side.within_reach_of_accumulation:
+            return fit
+    return None
+
+
+def _anchors(diagnosis: Diagnosis) -> bool:
+    """Whether this match could not have come from an op that was rebuilt wrongly."""
+    fit = diagnosis.fit
+    if not fit or fit.hypothesis.is_fitted or len(fit.excess) < POINTS_TO_FIT:
+        return False
+    return fit.mechanism not in ("unwritten", "activation_added")
+
+
+def diagnose(replay: Replay) -> Diagnosis:
+    strays = [index for index, side in enumerate(replay.sides) if not side.is_right]
+    if not strays:
+        return Diagnosis(replay, "benign_precision", "proven", "rounding")
+    found = [_diagnose_side(replay, index) for index in strays]
+    if len(found) == 1:
+        return found[0]
+    if not any(map(_anchors, found)):
+        return Diagnosis(replay, "undetermined", "unsure", "unexplained", is_confirmed=False)
+
+    def severity(diagnosis: Diagnosis) -> tuple[int, bool, float]:
+        error = replay.sides[diagnosis.wrong or 0].to_exact.error
+        order = ("benign_precision", "undetermined", "real_bug").index(diagnosis.verdict)
+        return order, diagnosis.mechanism == "overflow", error
+
+    worst = max(found, key=severity)
+    # Neither side is the true value, so one match has to vouch for both the op and the fault.
+    is_sure = all(diagnosis.confidence == "proven" for diagnosis in found)
+    return worst if is_sure or worst.confidence != "proven" else replace(worst, confidence="likely")
+
+
+def _misfit(diagnosis: Diagnosis) -> tuple[int, float]:
+    """Lower for a reading of the op that explains both sides with less freedom."""
+    fit = diagnosis.fit
+    freedom = (
+        0 if diagnosis.mechanism in ("rounding", "non_finite") else 2 if not fit else int(fit.hypothesis.is_fitted)
+    )
+    return freedom, min(side.to_exact.raw_error for side in diagnosis.replay.sides)
+
+
+def choose(diagnoses: list[Diagnosis]) -> Diagnosis | None:
+    """Of several readings of a cut-off op, the one that the values confirm; None if they confirm none or clash."""
+    confirmed = [
+        diagnosis
+        for diagnosis in diagnoses
+        if diagnosis.is_confirmed
+        and len(diagnosis.replay.indices) >= 2
+        and any(s.is_right for s in diagnosis.replay.sides)
+    ]
+    if not confirmed:
+        return None
+    best = min(confirmed, key=_misfit)
+    freedom, error = _misfit(best)
+    close = [other for other in confirmed if _misfit(other)[0] == freedom and _misfit(other)[1] <= 2 * error + 1e-6]
+    if any((other.wrong, other.verdict) != (best.wrong, best.verdict) for other in close):
+        return None
+    if best.mechanism == "unexplained" and best.verdict == "real_bug" and len(best.replay.indices) < POINTS_TO_FIT:
+        return None
+    is_ambiguous = any(other.mechanism != best.mechanism for other in close)
+    return replace(best, confidence="likely") if is_ambiguous and best.confidence == "proven" else best

@@ -1,0 +1,53 @@
+"""Private. The command line: one thin module for each command."""
+
+import gc
+import importlib
+import os
+import sys
+
+from logtriage._errors import TriageError
+
+# Each names a module with a function `command`. Only the one in use is imported, to keep start-up short.
+COMMANDS = {
+    "rules": "List the rules, or check them against their samples.",
+    "explain": "Show one rule.",
+}
+_USAGE_ERROR = 2
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def _run(arguments: list[str]) -> None:
+    import typer
+
+    name = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    module = importlib.import_module(f"{__name__}.{name or 'triage'}")
+    commands = "\n".join(f"  {command:<9}{summary}" for command, summary in COMMANDS.items())
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command(
+        epilog=None if name else f"\b\nOther commands (tf-triage COMMAND --help):\n{commands}",
+        context_settings={"help_option_names": ["-h", "--help"], **getattr(module, "CONTEXT_SETTINGS", {})},
+    )(module.command)
+    gc.freeze()
+    gc.enable()
+    app(args=arguments[1:] if name else arguments, prog_name=f"tf-triage {name}" if name else "tf-triage")
+
+
+def main() -> None:
+    # Start-up makes many objects and frees none.
+    gc.disable()
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        _run(sys.argv[1:])
+    except TriageError as error:
+        from logtriage.ingest.text import strip_controls
+
+        print(f"tf-triage: {strip_controls(' '.join(str(error).split()))}", file=sys.stderr)
+        sys.exit(_USAGE_ERROR)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_BROKEN_PIPE)

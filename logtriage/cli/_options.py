@@ -1,0 +1,33 @@
+"""Options that several commands share."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(str, Enum):
+    text = "text"
+    json = "json"
+    markdown = "markdown"
+
+
+class FailOn(str, Enum):
+    fatal = "fatal"
+    results_at_risk = "results_at_risk"
+    unknown = "unknown"
+    slower = "slower"
+    none = "none"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the report.")]
+AllOption = Annotated[bool, typer.Option("--all", help="Show every finding in full, harmless ones too.")]
+FailOnOption = Annotated[FailOn, typer.Option("--fail-on", help="Exit 1 if a finding has this impact or a worse one.")]
+IgnoreOption = Annotated[
+    list[str] | None, typer.Option("--ignore", metavar="RULE", help="Leave out a rule's findings. Repeatable.")
+]
+PatternsOption = Annotated[
+    list[Path] | None, typer.Option("--patterns", metavar="DIR", help="Add the rules in a folder. Repeatable.")
+]
+ExpectGpuOption = Annotated[bool, typer.Option("--expect-gpu", help="Treat running on the CPU as fatal.")]

@@ -1,0 +1,1 @@
+"""Private. All that runs a framework or a process."""
