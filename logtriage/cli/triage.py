@@ -1,9 +1,10 @@
-"""The bare command: read one log."""
+"""The bare command: read one log, or hand many to the scan."""
 
+import contextlib
 import sys
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,8 +14,14 @@ from logtriage._version import __version__
 from logtriage.cli import _options as options
 from logtriage.cli._output import emit, print_report
 from logtriage.cli._reading import Reading
+from logtriage.cli._scan_format import ScanFormat
+from logtriage.fleet.kinds import needs_scan
+from logtriage.report import FORMATS
 from logtriage.report.model import Report
-from logtriage.rules.catalogue import load_catalogue
+from logtriage.rules.catalogue import Catalogue, load_catalogue
+
+if TYPE_CHECKING:
+    from logtriage.report.redaction.redactor import Redactor
 
 _INTERRUPTED = 130
 
@@ -29,12 +36,23 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _read(path: Path | None, patterns: list[Path], ignore: list[str], expect_gpu: bool) -> tuple[Report, bool]:
+def _redactor(catalogue: Catalogue) -> "Redactor":
+    from logtriage.report.redaction.redactor import Redactor
+
+    return Redactor(catalogue)
+
+
+def _read(
+    path: Path | None, catalogue: Catalogue, ignore: list[str], expect_gpu: bool, redactor: "Redactor | None"
+) -> tuple[Report, bool]:
     """The report, and whether Ctrl-C cut it short."""
-    catalogue = load_catalogue(patterns)
     if path is None and sys.stdin is None:
         raise InputError("there is no input: name a file")
-    with open_log(path or sys.stdin.buffer) as (chunks, source):
+    with open_log(path or sys.stdin.buffer) as (chunks, source), contextlib.ExitStack() as stack:
+        if redactor:
+            from logtriage.report.redaction.logs import studying
+
+            chunks = stack.enter_context(studying(chunks, redactor))
         reading = Reading(path.stat().st_size if path else None)
         try:
             with reading.watching():
@@ -50,13 +68,19 @@ def _read(path: Path | None, patterns: list[Path], ignore: list[str], expect_gpu
 
 def command(
     context: typer.Context,
-    files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...", help="Default: standard input.")] = None,
-    format: options.FormatOption = options.Format.text,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE]...", help="Default: standard input. Several, a folder, a glob or a bundle are scanned."
+        ),
+    ] = None,
+    format: Annotated[ScanFormat, typer.Option("--format", help="How to print the report.")] = ScanFormat.text,
     show_all: options.AllOption = False,
     ignore: options.IgnoreOption = None,
     fail_on: options.FailOnOption = options.FailOn.results_at_risk,
     patterns: options.PatternsOption = None,
     expect_gpu: options.ExpectGpuOption = False,
+    redact: options.RedactOption = False,
     rerun: Annotated[
         Rerun | None, typer.Option(help="Also run each flagged op through this framework's CPU kernels.")
     ] = None,
@@ -72,15 +96,26 @@ def command(
     if not files and sys.stdin and sys.stdin.isatty():
         emit(context.get_help(), sys.stderr)
         raise typer.Exit(2)
-    if files and len(files) > 1:
-        raise TriageError("give one file")
+    files = files or ["-"]
+    if len(files) > 1 or format.value not in FORMATS or needs_scan(files[0]):
+        if rerun:
+            raise TriageError(f"--rerun takes one log, and one of the formats {', '.join(FORMATS)}")
+        from logtriage.cli.scan import command as scan
+
+        scan(files, format, show_all, ignore, fail_on, patterns, expect_gpu, redact)
     if rerun:
         from logtriage.live.rerun import add_reruns, require_framework
 
         require_framework(rerun.value)
-    path = files[0] if files and str(files[0]) != "-" else None
-    report, interrupted = _read(path, patterns or [], ignore or [], expect_gpu)
+    catalogue = load_catalogue(patterns or [])
+    redactor = _redactor(catalogue) if redact else None
+    path = None if files == ["-"] else Path(files[0])
+    report, interrupted = _read(path, catalogue, ignore or [], expect_gpu, redactor)
     if rerun and not interrupted:
         add_reruns(report)
+    if redactor:
+        from logtriage.report.redaction.models import redact_model
+
+        report = redact_model(report, redactor)
     print_report(report, format.value, show_all)
     raise typer.Exit(_INTERRUPTED if interrupted else report.exit_status(fail_on.value))

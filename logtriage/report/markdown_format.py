@@ -4,13 +4,14 @@ import re
 
 from logtriage.ingest.text import strip_controls
 from logtriage.report import wording
-from logtriage.report.model import Finding, Report, Table
+from logtriage.report.model import Finding, Report, Snippet, Table
 from logtriage.report.text_format import shorten
 
 _SPAN = re.compile(r"`([^`]+)`")
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$!]")
-# GitHub turns these into mentions and links even when they are escaped.
-_ACTIVE = re.compile(r"\S*(?:@|#\d|://|www\.)\S*")
+# GitHub turns these into mentions, links and emoji even when they are escaped.
+_ACTIVE = re.compile(r"@|#\d|://|www\.|\bGH-\d|(?<!\w):[a-z_+-][\w+-]{0,40}:", re.IGNORECASE)
+_TOUCHING_BACKTICK = re.compile(r"`(?=`)")
 
 
 def _one_line(text: str) -> str:
@@ -28,20 +29,21 @@ def code(text: str) -> str:
 
 
 def code_block(text: str, language: str = "text") -> str:
-    fence = _backticks(text, 3)
     lines = [strip_controls(line) for line in text.strip("\n").splitlines()]
+    # Measured last: removing a control character can join two runs of backticks.
+    fence = _backticks("\n".join(lines), 3)
     return "\n".join([fence + (language if language.isalnum() else "text"), *lines, fence])
 
 
 def _escape(text: str) -> str:
     return " ".join(
-        f" {code(word)} " if _ACTIVE.fullmatch(word) else _SPECIAL.sub(r"\\\g<0>", word) for word in text.split(" ")
+        f" {code(word)} " if _ACTIVE.search(word) else _SPECIAL.sub(r"\\\g<0>", word) for word in text.split(" ")
     ).replace("  ", " ")
 
 
 def prose(text: str) -> str:
     """One line of text whose only markup is its own `code spans`."""
-    parts = _SPAN.split(_one_line(text).replace("``", "` `"))
+    parts = _SPAN.split(_TOUCHING_BACKTICK.sub("` ", _one_line(text)))
     line = "".join(code(part) if index % 2 else _escape(part) for index, part in enumerate(parts)).strip()
     return re.sub(r"^(\d*)([#+=-]|(?<=\d)[.)](?= ))", r"\1\\\2", line)
 
@@ -57,8 +59,12 @@ def table(content: Table) -> str:
     return tabulate(map(cells, content.rows), cells(content.columns), "pipe", disable_numparse=True, stralign="right")
 
 
-def _bullets(items: list[str]) -> str:
+def bullets(items: list[str]) -> str:
     return "\n".join(f"- {item}" for item in items)
+
+
+def snippet_block(snippet: Snippet) -> str:
+    return f"{prose(snippet.title)}:\n\n{code_block(snippet.code, snippet.language)}"
 
 
 def _finding(finding: Finding) -> list[str]:
@@ -71,16 +77,14 @@ def _finding(finding: Finding) -> list[str]:
         f"## {label} ({finding.confidence}): {prose(finding.title)}",
         f"{prose(facts)}; rule {code(finding.rule)}",
         code_block("\n".join(shorten(_one_line(text)) for text in finding.excerpt[:2])) if finding.excerpt else "",
-        _bullets(context),
+        bullets(context),
         table(finding.table) if finding.table else "",
         prose(finding.explanation),
-        _bullets(leads + [f"Look for: {prose(text)}" for text in finding.missing]),
+        bullets(leads + [f"Look for: {prose(text)}" for text in finding.missing]),
         "**What to do**" if finding.advice else "",
-        _bullets([prose(step) for step in finding.advice]),
+        bullets([prose(step) for step in finding.advice]),
     ]
-    for snippet in finding.snippets:
-        blocks += [f"{prose(snippet.title)}:", code_block(snippet.code, snippet.language)]
-    return blocks
+    return blocks + [snippet_block(snippet) for snippet in finding.snippets]
 
 
 def render(report: Report, show_all: bool = False) -> str:
@@ -92,11 +96,11 @@ def render(report: Report, show_all: bool = False) -> str:
         also = [
             f"{wording.VERDICT_LABELS[one.verdict]}: {one.title} ({wording.whereabouts(one)})" for one in outline.brief
         ]
-        blocks += ["## Also", _bullets([prose(text) for text in also])]
+        blocks += ["## Also", bullets([prose(text) for text in also])]
     if unknown := report.unrecognized[: outline.unrecognized]:
         blocks += [
             "## Warnings that no rule knows",
-            _bullets([f"{w.count:,} x {code(shorten(w.text))}" for w in unknown]),
+            bullets([f"{w.count:,} x {code(shorten(w.text))}" for w in unknown]),
         ]
     blocks += [f"Note: {prose(note)}" for note in report.notes]
     blocks.append(prose(f"{wording.environment_line(report.environment)} {outline.hidden}"))

@@ -1,0 +1,71 @@
+"""An argument that names a log or a saved JSON report."""
+
+import contextlib
+import re
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from logtriage._api import open_log, triage_chunks
+from logtriage._errors import InputError
+from logtriage._limits import SAMPLE_BYTES
+from logtriage.ingest.encoding import searchable
+from logtriage.ingest.streams import Chunks, decompress, peek
+from logtriage.report.model import Report
+from logtriage.report.redaction.logs import studying
+from logtriage.report.redaction.redactor import Redactor
+from logtriage.rules.catalogue import Catalogue
+
+_OBJECT = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"')
+_REPORT_KEY = re.compile(rb'(?<!\\)"findings"\s*:\s*\[')
+
+
+def open_argument(path: Path) -> contextlib.AbstractContextManager[tuple[Chunks, str | None]]:
+    if str(path) != "-":
+        return open_log(path)
+    if sys.stdin is None:
+        raise InputError("there is no input: name a file")
+    return open_log(sys.stdin.buffer)
+
+
+def _is_saved_report(head: bytes) -> bool:
+    # Decoded as a log is, since PowerShell saves a report in UTF-16.
+    with contextlib.suppress(InputError):
+        text = peek(searchable(decompress(iter([head]), [])), SAMPLE_BYTES)[0]
+        return bool(_OBJECT.match(text) and _REPORT_KEY.search(text))
+    return False
+
+
+def _saved_report(chunks: Chunks, path: Path) -> Report:
+    text = b"".join(searchable(decompress(chunks, []))).decode("utf-8-sig", "replace")
+    try:
+        report = Report.model_validate_json(text)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        raise InputError(f"{path} is not one valid report: {where} {problem['msg']}") from error
+    if not {"schema_version", "findings"} <= report.model_fields_set:
+        raise InputError(f"{path} is not the report of one log")
+    return report
+
+
+def load_report(path: Path, catalogue: Catalogue, ignore: Collection[str], redactor: Redactor | None) -> Report:
+    """`redactor` only learns from the log: the report is not yet redacted."""
+    for rule in ignore:
+        catalogue.require(rule)
+    with open_argument(path) as (chunks, source), studying(chunks, redactor) as chunks:
+        head, chunks = peek(chunks, SAMPLE_BYTES)
+        if not _is_saved_report(head):
+            try:
+                return triage_chunks(chunks, catalogue, source, ignore)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from error
+        report = _saved_report(chunks, path)
+    if ignored := sorted({finding.rule for finding in report.findings} & set(ignore)):
+        report.findings = [finding for finding in report.findings if finding.rule not in ignored]
+        report.verdict = report.findings[0].verdict if report.findings else None
+        report.notes.append(f"Ignored on request: {', '.join(ignored)}.")
+    report.source = report.source or source
+    return report

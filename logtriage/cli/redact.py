@@ -1,0 +1,31 @@
+"""`tf-triage redact`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from logtriage.cli import _options as options
+from logtriage.cli._loading import open_argument
+from logtriage.cli._output import emit
+from logtriage.cli._streaming import stream
+from logtriage.report.redaction.logs import redact_log
+from logtriage.report.redaction.redactor import Redactor
+from logtriage.rules.catalogue import load_catalogue
+
+
+def command(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A log in any carrier; - for standard input.")],
+    patterns: options.PatternsOption = None,
+) -> None:
+    """Print a log as plain text, with placeholders for its names, addresses and secrets.
+
+    Detection is by form, and can miss things: read the result before you publish it.
+    """
+    notes: list[str] = []
+    redactor = Redactor(load_catalogue(patterns or []))
+    with open_argument(log) as (chunks, _):
+        stream(redact_log(chunks, redactor, notes))
+    for note in notes:
+        emit(f"Note: {note}", sys.stderr)

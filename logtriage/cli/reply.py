@@ -1,0 +1,34 @@
+"""`tf-triage reply`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from logtriage.cli import _options as options
+from logtriage.cli._loading import load_report
+from logtriage.cli._output import emit
+from logtriage.report.redaction.models import redact_model
+from logtriage.report.redaction.redactor import Redactor
+from logtriage.report.reply import reply
+from logtriage.report.upstream import upstream_report
+from logtriage.rules.catalogue import load_catalogue
+
+
+def command(
+    log: Annotated[Path, typer.Argument(metavar="LOG", help="A log or a saved JSON report; - for standard input.")],
+    upstream: Annotated[bool, typer.Option("--upstream", help="Report a proven bug to its maintainers.")] = False,
+    redact: Annotated[
+        bool, typer.Option("--redact/--no-redact", help="Replace names, addresses and secrets with placeholders.")
+    ] = True,
+    ignore: options.IgnoreOption = None,
+    fail_on: options.FailOnOption = options.FailOn.results_at_risk,
+    patterns: options.PatternsOption = None,
+) -> None:
+    """Print a short answer in Markdown, to paste into a ticket. Exits as the bare command does."""
+    catalogue = load_catalogue(patterns or [])
+    redactor = Redactor(catalogue) if redact else None
+    report = load_report(log, catalogue, ignore or [], redactor)
+    report = redact_model(report, redactor) if redactor else report
+    emit(upstream_report(report) if upstream else reply(report, catalogue))
+    raise typer.Exit(report.exit_status(fail_on.value))

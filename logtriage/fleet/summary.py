@@ -1,0 +1,169 @@
+"""Adds up reports in bounded memory. Workers count their batches, and the client merges those counts."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from logtriage._terms import IMPACTS, VERDICTS, Impact, Verdict
+from logtriage.analysis.fingerprints import UNKNOWN_RULES, fingerprint, unknown_messages
+from logtriage.report.model import Environment, Finding
+from logtriage.report.scan.model import Candidate, Cause, ScannedLog, Share, Summary, Totals
+from logtriage.report.text_format import shorten
+from logtriage.rules.catalogue import ENGINE_RULES
+
+# Past twice these numbers, the rarer half is dropped.
+KEPT_MESSAGES = 5000
+_KEPT_VALUES = 200
+_LISTED_MESSAGES = 100
+_LISTED_VALUES = 20
+_LISTED_TITLES = 5
+_EXAMPLES = 3
+_MESSAGE_CHARS = 500
+_PRUNED = "There were too many distinct messages or versions to keep the rare ones, so their counts are lower bounds."
+
+_CauseKey = tuple[str, Verdict, str | None]
+
+
+def _versions(environment: Environment) -> list[str]:
+    framework = environment.framework
+    named = {"CUDA": environment.cuda, "cuDNN": environment.cudnn, "driver": environment.driver}
+    versions = [f"{name} {value}" for name, value in (named | {"Keras": environment.keras}).items() if value]
+    return ([f"probably {framework}" if environment.framework_inferred else framework] if framework else []) + versions
+
+
+def _shares(counts: Counter[str], most: int) -> list[Share]:
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return [Share(value=value, logs=logs) for value, logs in ranked[:most]]
+
+
+def _worst(*impacts: Impact) -> Impact:
+    return min(impacts, key=IMPACTS.index)
+
+
+@dataclass
+class _CauseCount:
+    impact: Impact = "none"
+    logs: int = 0
+    titles: Counter[str] = field(default_factory=Counter)
+    gpus: Counter[str] = field(default_factory=Counter)
+    versions: Counter[str] = field(default_factory=Counter)
+    examples: list[str] = field(default_factory=list)
+
+    def merge(self, other: "_CauseCount") -> None:
+        self.impact = _worst(self.impact, other.impact)
+        self.logs += other.logs
+        self.titles.update(other.titles)
+        self.gpus.update(other.gpus)
+        self.versions.update(other.versions)
+        self.examples = [*self.examples, *other.examples][:_EXAMPLES]
+
+    def prune(self) -> bool:
+        """Whether anything was dropped."""
+        crowded = [counts for counts in (self.titles, self.gpus, self.versions) if len(counts) > 2 * _KEPT_VALUES]
+        for counts in crowded:
+            for value, _ in counts.most_common()[_KEPT_VALUES:]:
+                del counts[value]
+        return bool(crowded)
+
+    def close(self, key: _CauseKey) -> Cause:
+        rule, verdict, mechanism = key
+        titles = _shares(self.titles, _LISTED_TITLES)
+        is_mixed = rule in UNKNOWN_RULES and len(titles) > 1
+        return Cause(
+            rule=rule,
+            verdict=verdict,
+            impact=self.impact,
+            mechanism=mechanism,
+            title=ENGINE_RULES[rule].removesuffix(".") if is_mixed else titles[0].value,
+            logs=self.logs,
+            titles=titles,
+            gpus=_shares(self.gpus, _LISTED_VALUES),
+            versions=_shares(self.versions, _LISTED_VALUES),
+            examples=self.examples,
+        )
+
+
+@dataclass
+class _MessageCount:
+    text: str
+    is_error: bool
+    logs: int = 0
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
+
+    def merge(self, other: "_MessageCount") -> None:
+        self.is_error |= other.is_error
+        self.logs += other.logs
+        self.count += other.count
+        self.examples = [*self.examples, *other.examples][:_EXAMPLES]
+
+
+class Counts:
+    def __init__(self) -> None:
+        self._verdicts: Counter[str] = Counter()
+        self._impacts: Counter[Impact] = Counter()
+        self._unreadable = 0
+        self._causes: dict[_CauseKey, _CauseCount] = {}
+        self._messages: dict[str, _MessageCount] = {}
+        self._pruned = False
+
+    @property
+    def logs(self) -> int:
+        return self._verdicts.total()
+
+    def _add_causes(self, log: ScannedLog) -> None:
+        alike: dict[_CauseKey, list[Finding]] = {}
+        for finding in log.findings:
+            alike.setdefault((finding.rule, finding.verdict, finding.mechanism), []).append(finding)
+        gpus = Counter([log.environment.gpu] if log.environment.gpu else [])
+        versions = Counter(_versions(log.environment))
+        for key, findings in alike.items():
+            impact = _worst(*(finding.impact for finding in findings))
+            titles = Counter(dict.fromkeys((finding.title for finding in findings), 1))
+            once = _CauseCount(impact, 1, titles, gpus, versions, [log.source or ""])
+            self._causes.setdefault(key, _CauseCount()).merge(once)
+
+    def _add_messages(self, log: ScannedLog) -> None:
+        seen = set()
+        for text, is_error, times in unknown_messages(log):
+            key = fingerprint(text)
+            examples = [] if key in seen else [log.source or ""]
+            seen.add(key)
+            counted = self._messages.setdefault(key, _MessageCount(shorten(text, _MESSAGE_CHARS), is_error))
+            counted.merge(_MessageCount(text, is_error, len(examples), times, examples))
+
+    def add(self, log: ScannedLog) -> None:
+        self._verdicts[log.verdict or "none"] += 1
+        if log.findings:
+            self._impacts[_worst(*(finding.impact for finding in log.findings))] += 1
+        if log.error:
+            self._unreadable += 1
+        else:
+            self._add_causes(log)
+            self._add_messages(log)
+
+    def _ranked_messages(self) -> list[tuple[str, _MessageCount]]:
+        return sorted(self._messages.items(), key=lambda item: (-item[1].logs, not item[1].is_error, -item[1].count))
+
+    def merge(self, other: "Counts") -> None:
+        self._verdicts.update(other._verdicts)
+        self._impacts.update(other._impacts)
+        self._unreadable += other._unreadable
+        for key, cause in other._causes.items():
+            self._causes.setdefault(key, _CauseCount()).merge(cause)
+            self._pruned |= self._causes[key].prune()
+        for text, message in other._messages.items():
+            self._messages.setdefault(text, _MessageCount(message.text, message.is_error)).merge(message)
+        if len(self._messages) > 2 * KEPT_MESSAGES:
+            self._messages, self._pruned = dict(self._ranked_messages()[:KEPT_MESSAGES]), True
+
+    def summary(self, with_harmless: bool = False) -> Summary:
+        causes = [count.close(key) for key, count in self._causes.items() if with_harmless or key[1] != "harmless"]
+        causes.sort(key=lambda one: (-one.logs, IMPACTS.index(one.impact), VERDICTS.index(one.verdict), one.rule))
+        return Summary(
+            totals=Totals(
+                logs=self.logs, unreadable=self._unreadable, verdicts=dict(self._verdicts), impacts=dict(self._impacts)
+            ),
+            causes=causes,
+            unrecognized=[Candidate(**vars(message)) for _, message in self._ranked_messages()[:_LISTED_MESSAGES]],
+            notes=[_PRUNED] if self._pruned else [],
+        )
