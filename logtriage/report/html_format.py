@@ -1,4 +1,4 @@
-"""The report as an HTML card. It has no script and fetches nothing; any string may hold log text, so each is escaped."""
+"""The report as an HTML card, with no script and nothing fetched. Any string may hold log text, so each is escaped."""
 
 import html
 import re
@@ -88,7 +88,7 @@ def _evidence(finding: Finding) -> str:
     return (
         _quote(map(shorten, finding.excerpt[:1]))
         + "".join(f"<p>{name}: <code>{escape(text)}</code></p>" for name, text in places if text)
-        + _paragraphs([finding.op and finding.op.description, *finding.evidence])
+        + _paragraphs([finding.op.description if finding.op else None, *finding.evidence])
         + (f'<div class="tft-figures">{figures}</div>' if figures else "")
     )
 

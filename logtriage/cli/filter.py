@@ -1,0 +1,35 @@
+"""`tf-triage filter`."""
+
+import sys
+
+import typer
+
+from logtriage._errors import InputError, TriageError
+from logtriage.cli import _options as options
+from logtriage.cli._closing import print_closing_report
+from logtriage.live.terminal.filtering import Filtering
+from logtriage.rules.catalogue import load_catalogue
+
+_INTERRUPTED = 130
+
+
+def command(
+    format: options.FormatOption = options.Format.text,
+    show_all: options.AllOption = False,
+    ignore: options.IgnoreOption = None,
+    fail_on: options.FailOnOption = options.FailOn.results_at_risk,
+    patterns: options.PatternsOption = None,
+    expect_gpu: options.ExpectGpuOption = False,
+) -> None:
+    """Copy standard input to standard output without its known harmless records, then print the report on stderr.
+
+    Use it as `python train.py 2>&1 | tf-triage filter`. It exits as the bare command does.
+    """
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("there is no input: use it as `python train.py 2>&1 | tf-triage filter`")
+    filtering = Filtering(load_catalogue(patterns or []))
+    report = filtering.read(ignore or [], expect_gpu)
+    print_closing_report(report, format.value, show_all)
+    if filtering.write_error and not isinstance(filtering.write_error, BrokenPipeError):
+        raise TriageError(f"cannot write the output: {filtering.write_error.strerror}")
+    raise typer.Exit(_INTERRUPTED if filtering.interrupts else report.exit_status(fail_on.value))

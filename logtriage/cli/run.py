@@ -1,0 +1,32 @@
+"""`tf-triage run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from logtriage.cli import _options as options
+from logtriage.cli._closing import print_closing_report
+from logtriage.live.terminal.running import run
+from logtriage.rules.catalogue import load_catalogue
+
+# Everything from the program's name on is the program's, even without `--`.
+CONTEXT_SETTINGS = {"allow_interspersed_args": False}
+
+
+def command(
+    program: Annotated[list[str], typer.Argument(metavar="-- PROGRAM [ARGUMENT]...")],
+    log: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the raw log in this file.")] = None,
+    format: options.FormatOption = options.Format.text,
+    show_all: options.AllOption = False,
+    ignore: options.IgnoreOption = None,
+    patterns: options.PatternsOption = None,
+    expect_gpu: options.ExpectGpuOption = False,
+) -> None:
+    """Run a program, pass its output through, and print the report on stderr at the end.
+
+    Exits with the program's status, or with 128 plus the signal that ended it.
+    """
+    report, status = run(program, log, load_catalogue(patterns or []), ignore or [], expect_gpu)
+    print_closing_report(report, format.value, show_all)
+    raise typer.Exit(status)

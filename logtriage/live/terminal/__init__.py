@@ -1,0 +1,1 @@
+"""Private. Watching a program from a terminal: `run` and `filter`."""

@@ -1,0 +1,122 @@
+"""Private. The IPython extension: `%load_ext logtriage`."""
+
+import ast
+from typing import Any
+
+from logtriage._errors import TriageError
+from logtriage.live.capture.every_cell import EveryCell, label
+from logtriage.live.capture.first_cell import add_first_cells
+from logtriage.live.capture.process import this_process
+from logtriage.live.capture.reading import read_capture, read_predecessor
+from logtriage.live.capture.showing import say, show_report
+from logtriage.live.capture.watching import Watch, subjects
+from logtriage.rules.catalogue import load_catalogue
+
+_NAME = "triage"
+_USAGE = "use `%%triage [--raw]` on a cell, or `%triage on [--raw]`, `off`, `report`, `log` or `last`"
+
+
+def _execute(shell: Any, cell: str) -> object:
+    """Run a cell and give its last value. `shell.run_cell` would swallow its exception."""
+    __tracebackhide__ = True
+    source = shell.transform_cell(cell)
+    name = shell.compile.cache(source, shell.execution_count)
+    tree = shell.transform_ast(shell.compile.ast_parse(source, name))
+    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    exec(shell.compile(tree, name, "exec"), shell.user_global_ns, shell.user_ns)
+    return last and eval(shell.compile(ast.Expression(last.value), name, "eval"), shell.user_global_ns, shell.user_ns)
+
+
+class _Extension:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._every_cell: EveryCell | None = None
+
+    def triage(self, line: str, cell: str | None = None) -> object:
+        """Say what TensorFlow's messages mean.
+
+        %%triage [--raw]     Watch this cell, and show the report. --raw also shows known harmless lines.
+        %triage on [--raw]   Watch every cell, and show a report when there is something to say.
+        %triage off          Stop that.
+        %triage report       Show all that was found in this kernel.
+        %triage log          Print the raw log of the last watched cell that had output.
+        %triage last         After a crash and a restart, explain the crash.
+        """
+        __tracebackhide__ = True
+        words = line.partition("#")[0].split()
+        fold = "--raw" not in words
+        action = " ".join(word for word in words if word != "--raw")
+        if cell is not None and not action:
+            return self._watch_cell(cell, fold)
+        self._act(action if cell is None else "", fold)
+        return None
+
+    def _act(self, action: str, fold: bool) -> None:
+        from IPython.core.error import UsageError
+
+        actions = {"on": lambda: self._on(fold), "off": self.off, "report": _report, "log": _log, "last": _last}
+        if action not in actions:
+            raise UsageError(_USAGE)
+        try:
+            actions[action]()
+        except TriageError as error:
+            raise UsageError(str(error)) from None
+
+    def _watch_cell(self, cell: str, fold: bool) -> object:
+        __tracebackhide__ = True
+        with Watch(load_catalogue(), fold=fold, show="always", label=label(cell)):
+            return _execute(self._shell, cell)
+
+    def _on(self, fold: bool) -> None:
+        if self._every_cell:
+            self._every_cell.fold = fold
+        else:
+            self._every_cell = EveryCell(self._shell, fold)
+
+    def off(self) -> None:
+        every_cell, self._every_cell = self._every_cell, None
+        if every_cell:
+            every_cell.stop()
+
+
+def _report() -> None:
+    process = this_process()
+    if not process.history.captures:
+        raise TriageError("no cell has been watched yet. Run `%triage on`, or put `%%triage` on a cell.")
+    # The framework may have run since the last watched cell.
+    process.note_gap()
+    caveats = read_capture(iter(()), process.remarks(), "", load_catalogue(), ())
+    add_first_cells(caveats)
+    process.shown |= subjects(caveats)
+    show_report(process.history.summary(caveats.findings))
+
+
+def _log() -> None:
+    log = this_process().latest_log
+    if not log or not log.is_file():
+        raise TriageError("no watched cell has had any output yet")
+    say(log.read_text("utf-8", "replace"))
+
+
+def _last() -> None:
+    report = read_predecessor(this_process().store, load_catalogue())
+    add_first_cells(report)
+    show_report(report)
+
+
+_loaded: dict[Any, _Extension] = {}
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext logtriage`."""
+    if shell not in _loaded:
+        _loaded[shell] = _Extension(shell)
+    shell.register_magic_function(_loaded[shell].triage, "line_cell", _NAME)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """Called by `%unload_ext logtriage`."""
+    if shell in _loaded:
+        _loaded.pop(shell).off()
+    for magics in shell.magics_manager.magics.values():
+        magics.pop(_NAME, None)

@@ -1,0 +1,129 @@
+"""Takes known harmless records out of a stream. In doubt a byte stays, because noise costs less than a fault."""
+
+import itertools
+import linecache
+import os
+import re
+from collections.abc import Sequence
+
+from logtriage._limits import MIB, RECORD_BYTES
+from logtriage.ingest.headers import PROGRESS, Message, parse_line
+from logtriage.rules.matcher import Match, Matcher
+from logtriage.rules.tracebacks import TRACEBACK
+
+_CONTINUATION_LINES = 10
+_SOURCE_FILE_BYTES = 2 * MIB
+_LINE = re.compile(rb"[^\n]*\n")
+_RECORD_START = re.compile(
+    rb"20\d\d-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d+)?: [IWE] |[IWE]\d{4} +\d\d:\d\d:|(?:WARNING|ERROR|INFO):"
+    rb"|(?:(?<![^\s\x08])|(?<=\d)|(?<=step))/\S+\.py:\d+: \w*Warning: "
+)
+_REDRAW = re.compile(rb"(?:[\r\x08]|\x1b\[[0-9;]*[A-Za-z])*")
+_WARNING_PLACE = re.compile(rb"(.+?\.py):(\d{1,7}): \w*Warning: ")
+# Signs that another writer's text has landed inside the record.
+_INTRUDER = re.compile(rf"\w(?:Error|Exception): |{re.escape(TRACEBACK)}|loss: |{PROGRESS.pattern}")
+_ALARMING = ("error", "fatal", "exception")
+
+
+def _quoted_source(record: bytes) -> bytes | None:
+    """The line of code that Python prints below this warning. Only the file itself can tell it from other text."""
+    place = _WARNING_PLACE.match(record)
+    path = place[1].decode("utf-8", "replace") if place else ""
+    if not place or not os.path.isfile(path) or os.path.getsize(path) > _SOURCE_FILE_BYTES:
+        return None
+    code = linecache.getline(path, int(place[2])).strip()
+    return f"  {code}".encode() if code else None
+
+
+def _continuation(following: Sequence[bytes]) -> str:
+    messages = itertools.chain.from_iterable(parse_line(line[:RECORD_BYTES]) for line in following)
+    return " ".join(message.text for message in itertools.takewhile(lambda one: not one.has_header, messages))
+
+
+def _record_start(line: bytes, messages: list[Message]) -> int | None:
+    """Where the line's last message begins, if only a progress bar, a launcher's prefix or nothing precedes it."""
+    if len(messages) == 1:
+        redraw = _REDRAW.match(line)
+        # Cursor movements belong to the bar before; a colour belongs to the record.
+        start = max(map((redraw[0] if redraw else b"").rfind, (b"\r", b"\x08"))) + 1
+        return None if line[start : start + 1].isspace() and not messages[0].rank else start
+    bar, *records = messages
+    if len(records) != 1 or bar.level != "none" or bar.has_header or not PROGRESS.search(bar.text):
+        return None
+    starts = (found.start() for found in _RECORD_START.finditer(line))
+    return next(
+        (at for at in starts if [one._replace(rank=bar.rank) for one in parse_line(line[at:])] == records), None
+    )
+
+
+class NoiseFilter:
+    """`feed` holds back an unfinished line, which may be the start of a record, until its end or `release`."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._held = b""
+        # The part of the current line that is already out. It is still needed to judge the rest.
+        self._released = b""
+        self._after_noise = False
+        self._inside_error = False
+        self._source_line: bytes | None = None
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
+    def feed(self, data: bytes) -> bytes:
+        data = self._held + data
+        end = data.rfind(b"\n") + 1
+        lines, self._held = _LINE.findall(data, 0, end), data[end:]
+        kept = [self._sift(line, lines[at + 1 : at + 1 + _CONTINUATION_LINES]) for at, line in enumerate(lines)]
+        return b"".join(kept) + (self.release() if len(self._held) > RECORD_BYTES else b"")
+
+    def release(self) -> bytes:
+        held, self._held = self._held, b""
+        line = self._released + held
+        # A bar that redraws itself makes one endless line, of which the last drawing is enough.
+        drawing = max(line.rfind(b"\r", 0, -1), 0) if len(line) > RECORD_BYTES // 2 else 0
+        self._released = line[drawing:][: RECORD_BYTES + 1]
+        return held
+
+    def _sift(self, rest: bytes, following: Sequence[bytes]) -> bytes:
+        shown, self._released = self._released, b""
+        source_line, self._source_line = self._source_line, None
+        if not shown and rest.rstrip(b"\r\n") == source_line:
+            return b""
+        line = shown + rest
+        start = self._noise_start(line, following)
+        self._after_noise = start is not None and start >= len(shown)
+        if start is None or not self._after_noise:
+            return rest
+        self._source_line = _quoted_source(line[start:])
+        return line[len(shown) : start]
+
+    def _noise_start(self, line: bytes, following: Sequence[bytes]) -> int | None:
+        if len(line) > RECORD_BYTES or not self._matcher.prefilter.present(line):
+            return None
+        messages = parse_line(line)
+        if not messages:
+            return None
+        last = messages[-1]
+        matches = self._matcher.matches(last, lambda: _continuation(following))
+        start = _record_start(line, messages) if matches and self._is_noise(last, matches[0]) else None
+        # What follows a carriage return overwrites the record, and is no part of it.
+        if start is not None and b"\r" in line[start:].rstrip(b"\r\n"):
+            start = None
+        is_alarm = start is None and (last.level in _ALARMING or TRACEBACK in last.text)
+        self._inside_error = is_alarm or (self._inside_error and not last.has_header)
+        return start
+
+    def _is_noise(self, message: Message, winner: Match) -> bool:
+        rule = winner.rule
+        if rule.verdict != "harmless" or rule.analyser or message.level in ("exception", "fatal"):
+            return False
+        # A version or a device that the program prints itself is its output, however harmless.
+        if _INTRUDER.search(message.text) or (rule.environment and not message.source):
+            return False
+        if message.has_header:
+            return True
+        # Without a header, the phrase may be quoted in something else.
+        return not self._inside_error and (self._after_noise or 2 * winner.length >= len(message.text))
