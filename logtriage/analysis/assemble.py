@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from logtriage.analysis import unknowns
 from logtriage.analysis.case import Case, Context, open_case
 from logtriage.analysis.causes import name_the_causes, precedence
+from logtriage.analysis.devices import judge_cpu_fallback
 from logtriage.analysis.environment import describe_environment
 from logtriage.analysis.releases import releases_printing
 from logtriage.report.model import Finding, Report
@@ -36,13 +37,6 @@ def _refine(cases: list[Case], context: Context, notes: list[str]) -> list[Case]
     return sorted(refined, key=lambda case: case.group.order)
 
 
-def _demand_gpu(cases: list[Case]) -> None:
-    for case in cases:
-        if case.rule and case.rule.cpu_fallback:
-            case.revise(verdict="environment" if case.rule.calm else case.finding.verdict, impact="fatal")
-            case.finding.evidence.append("A GPU was required (--expect-gpu), so running without one is a failure.")
-
-
 def build_report(
     tally: Tally, catalogue: Catalogue, source: str | None, ignore: Collection[str], expect_gpu: bool
 ) -> Report:
@@ -56,10 +50,7 @@ def build_report(
         if (rule := group.event.rule) != UNKNOWN_WARNING
     ]
     cases = _refine(cases, context, notes)
-    if expect_gpu:
-        _demand_gpu(cases)
-        if context.environment.backend in (None, "CPU") and not any(c.rule and c.rule.cpu_fallback for c in cases):
-            notes.append("A GPU was required (--expect-gpu), but the log does not show whether one was used.")
+    judge_cpu_fallback(cases, context, expect_gpu, notes)
     if ignored := sorted({case.finding.rule for case in cases} & set(ignore)):
         notes.append(f"Ignored on request: {', '.join(ignored)}.")
     findings: list[Finding] = [case.close() for case in name_the_causes(cases, ignore)]

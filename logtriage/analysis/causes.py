@@ -98,6 +98,7 @@ def _fold_declared(cases: list[Case], ignored: Collection[str]) -> list[Case]:
         for rule in case.rule.explains if case.rule else ():
             explainers.setdefault(rule, []).append(case)
     owners: dict[Case, Case] = {}
+    has_failure = any(case.finding.impact == "fatal" and not _only_reports_failure(case) for case in cases)
 
     def owner(case: Case) -> Case:
         while case in owners:
@@ -112,6 +113,8 @@ def _fold_declared(cases: list[Case], ignored: Collection[str]) -> list[Case]:
             effect.positions = [place for place in effect.positions[:6] if place.line - effect.positions[0].line < 6]
             effect.ranks = {None}
         else:
+            if has_failure and _only_reports_failure(effect):  # a crash has a better explanation than a warning
+                roots = [root for root in roots if root.finding.impact == "fatal"]
             roots = _nearest_first(roots, effect)
         for root in roots:
             hides_a_failure = owner(root).finding.rule in ignored and reaches(effect.finding.impact, "results_at_risk")
@@ -123,6 +126,10 @@ def _fold_declared(cases: list[Case], ignored: Collection[str]) -> list[Case]:
                     owners[effect] = root
                     break
     return [case for case in cases if case not in owners]
+
+
+def _is_stray_line(case: Case) -> bool:
+    return case.finding.rule == "unknown-error"
 
 
 def _only_reports_failure(case: Case) -> bool:
@@ -151,4 +158,4 @@ def name_the_causes(cases: list[Case], ignored: Collection[str]) -> list[Case]:
     for case in cases:
         if case.rule and case.rule.look_for:
             case.finding.missing.append(case.rule.look_for)
-    return sorted(cases, key=lambda case: (*precedence(case.finding), case.group.order))
+    return sorted(cases, key=lambda case: (*precedence(case.finding), _is_stray_line(case), case.group.order))

@@ -80,7 +80,7 @@ def _dropped_terms(elements: Elements, observed: Floats) -> Iterator[Hypothesis]
         for which, lost in choices.items():
             predictions = elements.finish(elements.sums - lost)
             with np.errstate(over="ignore"):
-                best = int(np.argmin((((predictions - observed) / scale) ** 2).sum(axis=1)))
+                best = int(np.argmin((np.abs(predictions - observed) / scale).max(axis=1)))
             count = {"one": 1, "alternate": total // 2}.get(which, best + 1)
             details: dict[str, float | str] = {
                 "unit": unit.partition(",")[0],

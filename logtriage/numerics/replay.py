@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from logtriage.numerics.accumulation import running_sum
 from logtriage.numerics.conv_faults import accumulations, faults
 from logtriage.numerics.convolution import Convolution
 from logtriage.numerics.elements import Elements
@@ -22,6 +23,7 @@ TERMS_PER_OP = 2**27
 _BF16_INPUT_GRADIENT_ERROR = 3e-2
 # Atomic additions land in any order, so a simulated order can only come close.
 _ORDER_TOLERANCE = {"f16": 8e-3, "bf16": 3e-2, "f32": 2e-3}
+_ORDER_DEVIATIONS = 4
 # A geometry is tried in full only if a side comes this close to it.
 _PLAUSIBLE = 0.05
 
@@ -58,19 +60,22 @@ class Side:
         replay = self._replay
         hypotheses = [*faults(replay.elements, self.values), *replay.accumulations]
         if not replay.format.bits:
-            hypotheses = [replace(one, predicted=round_to(one.predicted, replay.format)) for one in hypotheses]
+            limits = -replay.format.largest - 1, replay.format.largest
+            hypotheses = [replace(one, predicted=np.clip(one.predicted, *limits)) for one in hypotheses]
         return rank(hypotheses, self.values, replay.elements.magnitude, self._allowance)
 
     def reproduced_by(self, fit: Fit) -> bool:
         replay = self._replay
         if fit.mechanism == "low_precision_accumulation":
-            tolerance = _ORDER_TOLERANCE[replay.format.name]
+            tolerance = replay.order_tolerance(fit.hypothesis)
         elif fit.mechanism == "unwritten":
             tolerance = 0.0
+        elif fit.mechanism == "scaled":  # its factor comes from values that were rounded and printed
+            tolerance = max(replay.healthy_error, 1e-5 if replay.format.bits else 0.05)
         else:
             tolerance = replay.healthy_error
         # It must also account for most of the gap, not merely lie within tolerance of both.
-        return fit.worst <= tolerance and fit.error <= 0.25 * self.to_exact.error
+        return fit.worst <= tolerance and fit.error <= 0.35 * self.to_exact.error
 
     @cached_property
     def within_reach_of_accumulation(self) -> bool:
@@ -103,6 +108,15 @@ class Replay:
     @cached_property
     def accumulations(self) -> list[Hypothesis]:
         return accumulations(self.elements)
+
+    def order_tolerance(self, accumulation: Hypothesis) -> float:
+        """How far the same sum may land if its additions come in another sequence."""
+        least = _ORDER_TOLERANCE[self.format.name]
+        if accumulation.details["unit"] != "row":
+            return least
+        backwards = np.array([running_sum(one.row_sums[::-1], self.format) for one in self.elements.each])
+        spread = measure(accumulation, self.elements.finish(backwards), self.elements.magnitude, np.zeros(1)).error
+        return min(max(least, _ORDER_DEVIATIONS * spread), 4 * least)
 
 
 @dataclass(frozen=True)

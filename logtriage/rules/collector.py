@@ -35,7 +35,7 @@ def _known(match: Match) -> _Reading:
     if rule.calm or rule.analyser in ("difference", "platform", "redzone"):
         return _Reading(rule.id, None, match)
     if rule.analyser:
-        return _Reading(rule.id, repr(match.fields), match)
+        return _Reading(rule.id, repr(sorted(match.fields.items())), match)
     return _Reading(rule.id, fill(rule.title, match.fields), match)
 
 
@@ -192,7 +192,8 @@ class Collector:
         is_wrapper = tracebacks.is_wrapper(record)
         for line in tracebacks.explanation_lines(record):
             matches = self._matcher.matches(line.message, line.continuation)
-            if matches and (matches[0].rule.impact == "fatal" or (is_wrapper and not matches[0].rule.calm)):
+            rule = matches[0].rule if matches else None
+            if rule and not rule.calm and (is_wrapper or (rule.impact == "fatal" and not rule.follows_any_failure)):
                 return line, matches[0]
         return tracebacks.innermost(record), None
 

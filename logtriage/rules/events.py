@@ -1,5 +1,6 @@
 """Typed events: what a log said, before anything is concluded from it."""
 
+import math
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -93,6 +94,14 @@ def specialise(event: Event, analyser: str | None) -> Event:
         name, value = next(iter(fields.items()), ("", ""))
         return PlatformLine.model_validate({**dict(event), "name": name, "value": str(value)})
     if analyser == "reshape":
-        sizes = {"values": fields["values"], "requested": fields.get("requested", fields.get("multiple"))}
-        return ReshapeError.model_validate({**dict(event), **sizes, "is_multiple": "multiple" in fields})
+        target = fields.get("target")
+        is_multiple = "multiple" in fields or (isinstance(target, list) and -1 in target)
+        values = fields.get("values", _count(fields.get("source")))
+        requested = fields.get("requested", fields.get("multiple", _count(target)))
+        sizes = {"values": values, "requested": requested, "is_multiple": is_multiple}
+        return ReshapeError.model_validate({**dict(event), **sizes})
     return event
+
+
+def _count(shape: Value | None) -> int:
+    return math.prod(size for size in shape if size is not None and size != -1) if isinstance(shape, list) else 0

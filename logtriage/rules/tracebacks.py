@@ -9,7 +9,7 @@ from logtriage.ingest.records import Record
 TRACEBACK = "Traceback (most recent call last)"
 _LONGEST = 600
 _FRAME = re.compile(
-    r'File "(?P<path>[^"]+)", line (?P<line>\d+)(?:, in (?P<function>\S+))?'
+    r'File "(?P<path>[^"]+)", line (?P<line>\d+)(?:, in (?P<function><[^>]*>|\S+))?'
     r"|File (?P<ipython_path>\S+?):(?P<ipython_line>\d+), in (?P<ipython_function>[^\s(]+)"
     r"|(?:Cell|Input) (?P<cell>In ?\[\d+\])(?:, line (?P<cell_line>\d+))?"
     r"|(?P<old_path><ipython-input-[\w-]+>|\S+\.py) in (?P<old_function>[^\s(]+)"
@@ -123,11 +123,13 @@ def _stack_above(record: Record) -> Iterator[Record]:
         yield earlier
 
 
+def _has_stack_below(record: Record) -> bool:
+    """Under XLA, the stack that defined the op follows the error."""
+    return any(line.message.text.startswith("Stack trace for op definition") for line in record.body(1))
+
+
 def deepest_user_frame(record: Record) -> str | None:
-    first = next(record.body(1), None)
-    below = []
-    if first and first.message.text.startswith("Stack trace for op definition"):
-        below = list(_user_frames(record.body(_LONGEST)))
+    below = list(_user_frames(record.body(_LONGEST))) if _has_stack_below(record) else []
     if below or record.message.has_header:
         return below[-1] if below else None
     return next(_user_frames(_stack_above(record)), None)
@@ -135,7 +137,7 @@ def deepest_user_frame(record: Record) -> str | None:
 
 def graph_context(record: Record) -> tuple[str | None, str]:
     """The node that failed, and the text that describes it."""
-    nearby = [record, *record.body(4)]
+    nearby = [record, *record.body(_LONGEST if _has_stack_below(record) else 4)]
     if not record.message.has_header:
         nearby += itertools.islice(record.before(), 1)
     texts = [other.message.text for other in nearby]

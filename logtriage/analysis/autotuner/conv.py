@@ -1,5 +1,6 @@
 """The finding for a convolution mismatch."""
 
+import functools
 import math
 
 from logtriage._terms import Impact
@@ -10,14 +11,16 @@ from logtriage.analysis.case import Case, Context
 from logtriage.numerics.accumulation import zero_mean_error
 from logtriage.numerics.convolution import Convolution
 from logtriage.numerics.geometry import geometries, is_fully_printed
-from logtriage.numerics.hlo import NotReplayableError, Obstacle, format_op, parse_algorithms, parse_op
-from logtriage.numerics.replay import Budget, Points, replays
+from logtriage.numerics.hlo import NotReplayableError, Obstacle, PrintedOp, format_op, parse_algorithms, parse_op
+from logtriage.numerics.replay import TERMS_PER_OP, Budget, Points, replays
 from logtriage.report.model import Op, Point, Replay, Table
 from logtriage.rules.events import Mismatch
 
 # At these lines of the picker (jaxlib 0.4.14, probably TF 2.14), the candidate's value is printed first.
 _CANDIDATE_FIRST = frozenset({659, 673, 676, 682, 683})
 TOLERABLE_ZERO_MEAN_ERROR = 0.01
+_TERMS_PER_MISMATCH = 2 * TERMS_PER_OP
+_CACHED_REPLAYS = 1024
 
 
 def _algorithms(event: Mismatch) -> tuple[str, str]:
@@ -177,6 +180,17 @@ def _without_replay(case: Case, event: Mismatch, obstacle: Obstacle, context: Co
         case.finding.missing.append("the whole `custom-call` line that follows the mismatch message")
 
 
+@functools.lru_cache(maxsize=_CACHED_REPLAYS)
+def _diagnoses(printed: PrintedOp, points: Points) -> tuple[list[Diagnosis], int]:
+    """One for each reading of the op, and the terms that they cost. A fleet of logs repeats the same few ops."""
+    budget = Budget(_TERMS_PER_MISMATCH)
+    found = []
+    for replay in replays(printed, points, budget):
+        found.append(diagnose(replay))
+        replay.elements.each.clear()  # megabytes of partial sums, which the cache must not keep
+    return found, _TERMS_PER_MISMATCH - budget.terms
+
+
 def judge_convolution(case: Case, event: Mismatch, context: Context, budget: Budget) -> None:
     try:
         printed = parse_op(event.op)
@@ -187,7 +201,10 @@ def judge_convolution(case: Case, event: Mismatch, context: Context, budget: Bud
             judge_values(case, event, context)
             return
         points = Points(*zip(*((one.index, one.first, one.second) for one in event.differences), strict=True))
-        diagnoses = [diagnose(replay) for replay in replays(printed, points, budget)]
+        if budget.terms <= 0:
+            raise NotReplayableError("too_large")
+        diagnoses, terms = _diagnoses(printed, points)
+        budget.terms -= terms
     except NotReplayableError as error:
         _without_replay(case, event, error.obstacle, context)
         return

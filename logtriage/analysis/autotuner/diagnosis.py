@@ -36,6 +36,15 @@ def _is_exact(fit: Fit, replay: Replay) -> bool:
     return fit.error <= max(_EXACT * step, 2 * healthy, 1e-6)
 
 
+def _is_rival(other: Fit, best: Fit, replay: Replay) -> bool:
+    if other.hypothesis.is_fitted and best.hypothesis.is_fitted and _is_exact(other, replay):
+        return True
+    # A parameter that was fitted to give the very same values is the same fault in disguise.
+    if other.hypothesis.is_fitted and np.allclose(other.hypothesis.predicted, best.hypothesis.predicted, 1e-5, 0):
+        return False
+    return not best.beats(other)
+
+
 def _diagnose_side(replay: Replay, wrong: int) -> Diagnosis:
     side = replay.sides[wrong]
     points = len(side.values)
@@ -53,14 +62,7 @@ def _diagnose_side(replay: Replay, wrong: int) -> Diagnosis:
             "unexplained",
             wrong,
         )
-    rival = next((fit for fit in fits if fit is not best and not best.beats(fit)), None)
-    # A fitted rival that merely ties with a mechanism that has no parameter is that mechanism in disguise.
-    if rival and rival.hypothesis.is_fitted and not best.hypothesis.is_fitted and best is not precision:
-        rival = (
-            None
-            if _is_exact(best, replay) and np.allclose(rival.hypothesis.predicted, best.hypothesis.predicted)
-            else rival
-        )
+    rival = next((fit for fit in fits if fit is not best and _is_rival(fit, best, replay)), None)
     if best.hypothesis.is_fitted and precision and points < _POINTS_TO_OVERRULE:
         return Diagnosis(replay, "undetermined", "unsure", best.mechanism, wrong, best, precision)
     is_coarse = best.hypothesis.is_fitted and replay.format.name == "bf16" and side.within_reach_of_accumulation

@@ -31,7 +31,7 @@ _COMPARE = "To settle it, compute one step on the GPU and on the CPU, and give b
 _ADVICE: dict[Tuner, list[str]] = {
     "conv": [SETTLE],
     "gemm": [
-        "Set XLA_FLAGS=--xla_gpu_autotune_level=5 (jaxlib 0.4.32 or later), so that XLA drops such a candidate.",
+        "Set XLA_FLAGS=--xla_gpu_autotune_level=5 (jaxlib 0.4.33 or later), so that XLA drops such a candidate.",
         _COMPARE,
     ],
     "triton": [
