@@ -11,6 +11,10 @@ from logtriage._version import __version__
 if TYPE_CHECKING:
     from logtriage._api import triage
     from logtriage._errors import InputError, PatternError, TriageError
+    from logtriage.live.capture import watch
+    from logtriage.live.check import check
+    from logtriage.live.compare import compare
+    from logtriage.notebook import load_ipython_extension, unload_ipython_extension
     from logtriage.report.model import Finding, Report
 
 __all__ = [
@@ -20,7 +24,12 @@ __all__ = [
     "Report",
     "TriageError",
     "__version__",
+    "check",
+    "compare",
+    "load_ipython_extension",
     "triage",
+    "unload_ipython_extension",
+    "watch",
 ]
 
 # Imported on first use, so that `import logtriage` costs nothing.
@@ -30,7 +39,12 @@ _HOMES = {
     "PatternError": "_errors",
     "Report": "report.model",
     "TriageError": "_errors",
+    "check": "live.check",
+    "compare": "live.compare",
+    "load_ipython_extension": "notebook",
     "triage": "_api",
+    "unload_ipython_extension": "notebook",
+    "watch": "live.capture",
 }
 
 

@@ -9,6 +9,16 @@ from logtriage._errors import TriageError
 
 # Each names a module with a function `command`. Only the one in use is imported, to keep start-up short.
 COMMANDS = {
+    "run": "Run a program, pass its output through, and report at the end.",
+    "filter": "Pass a log through without its known harmless lines.",
+    "compare": "Judge the difference between two results.",
+    "check": "Find the layer at which a model's results diverge.",
+    "doctor": "Test whether this machine computes correctly.",
+    "repro": "Write a script that reruns a flagged op on your GPU.",
+    "reply": "Write a short answer to paste into a ticket.",
+    "redact": "Remove names, addresses and secrets from a log.",
+    "diff": "Show what changed between a good run and a bad one.",
+    "scan": "Read many logs, and rank their causes.",
     "rules": "List the rules, or check them against their samples.",
     "explain": "Show one rule.",
 }

@@ -11,6 +11,7 @@ class Format(str, Enum):
     text = "text"
     json = "json"
     markdown = "markdown"
+    html = "html"
 
 
 class FailOn(str, Enum):
@@ -30,4 +31,5 @@ IgnoreOption = Annotated[
 PatternsOption = Annotated[
     list[Path] | None, typer.Option("--patterns", metavar="DIR", help="Add the rules in a folder. Repeatable.")
 ]
+RedactOption = Annotated[bool, typer.Option("--redact", help="Replace names, addresses and secrets with placeholders.")]
 ExpectGpuOption = Annotated[bool, typer.Option("--expect-gpu", help="Treat running on the CPU as fatal.")]

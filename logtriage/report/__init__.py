@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from logtriage.report.model import Report
 
 # Each names a module with `render(report, show_all)`, which is imported only when it is used.
-FORMATS = ("text", "json", "markdown")
+FORMATS = ("text", "json", "markdown", "html")
 
 
 def render(report: "Report", format: str = "text", show_all: bool = False) -> str:

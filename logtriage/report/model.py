@@ -1,7 +1,7 @@
 """The report. Its JSON is a promise: fields are only ever added, each with a default."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
@@ -171,3 +171,11 @@ class Report(Model):
 
     def __str__(self) -> str:
         return self.render()
+
+    def _repr_html_(self) -> str:
+        from logtriage.report.html_format import card
+
+        return card(self)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(self.render())
