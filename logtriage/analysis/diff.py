@@ -31,12 +31,23 @@ def _facts(environment: Environment) -> dict[str, str | None]:
     return environment_card(environment) | {"compute capability": environment.compute_capability}
 
 
+def _differ(good: str | None, bad: str | None) -> bool:
+    """Not if one only says more: "TensorFlow", "TensorFlow 2.15" and "TensorFlow 2.15.1" can be one release."""
+    short, long = sorted([good or "", bad or ""], key=len)
+    says_more = long.startswith(f"{short}.") or (short.isalpha() and long.startswith(f"{short} "))
+    return bool(short) and short != long and not says_more
+
+
 def _changes(good: Environment, bad: Environment) -> list[Change]:
     before, after = _facts(good), _facts(bad)
     names = [name for name in before | after if before.get(name) != after.get(name)]
-    if good.framework == bad.framework and "framework" in names:
-        names.remove("framework")
-    return [Change(name=name, good=before.get(name), bad=after.get(name)) for name in names]
+    stated = before | {"framework": good.framework}, after | {"framework": bad.framework}
+    return [
+        Change(
+            name=name, good=before.get(name), bad=after.get(name), differs=_differ(*(one.get(name) for one in stated))
+        )
+        for name in names
+    ]
 
 
 def diff_reports(good: Report, bad: Report) -> Diff:

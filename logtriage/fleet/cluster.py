@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import logging
 import time
 import uuid
 import warnings
@@ -23,6 +24,8 @@ def _connect(address: str) -> Any:
         import distributed
     except ImportError as error:
         raise TriageError("--scheduler needs Dask: install tf-triage with its extra [cluster]") from error
+    # Dask would print its own tracebacks above our one line.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         return distributed.Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:

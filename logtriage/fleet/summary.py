@@ -2,8 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import get_args
 
-from logtriage._terms import IMPACTS, VERDICTS, Impact, Verdict
+from logtriage._terms import IMPACTS, VERDICTS, Confidence, Impact, Verdict
 from logtriage.analysis.fingerprints import UNKNOWN_RULES, fingerprint, unknown_messages
 from logtriage.report.model import Environment, Finding
 from logtriage.report.scan.model import Candidate, Cause, ScannedLog, Share, Summary, Totals
@@ -27,12 +28,18 @@ def _versions(environment: Environment) -> list[str]:
     framework = environment.framework
     named = {"CUDA": environment.cuda, "cuDNN": environment.cudnn, "driver": environment.driver}
     versions = [f"{name} {value}" for name, value in (named | {"Keras": environment.keras}).items() if value]
-    return ([f"probably {framework}" if environment.framework_inferred else framework] if framework else []) + versions
+    if framework and any(map(str.isdigit, framework)):
+        versions.insert(0, f"probably {framework}" if environment.framework_inferred else framework)
+    return versions
 
 
 def _shares(counts: Counter[str], most: int) -> list[Share]:
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     return [Share(value=value, logs=logs) for value, logs in ranked[:most]]
+
+
+def _lowest(*confidences: Confidence) -> Confidence:
+    return max(confidences, key=get_args(Confidence).index)
 
 
 def _worst(*impacts: Impact) -> Impact:
@@ -42,6 +49,7 @@ def _worst(*impacts: Impact) -> Impact:
 @dataclass
 class _CauseCount:
     impact: Impact = "none"
+    confidence: Confidence = "proven"
     logs: int = 0
     titles: Counter[str] = field(default_factory=Counter)
     gpus: Counter[str] = field(default_factory=Counter)
@@ -50,6 +58,7 @@ class _CauseCount:
 
     def merge(self, other: "_CauseCount") -> None:
         self.impact = _worst(self.impact, other.impact)
+        self.confidence = _lowest(self.confidence, other.confidence)
         self.logs += other.logs
         self.titles.update(other.titles)
         self.gpus.update(other.gpus)
@@ -72,6 +81,7 @@ class _CauseCount:
             rule=rule,
             verdict=verdict,
             impact=self.impact,
+            confidence=self.confidence,
             mechanism=mechanism,
             title=ENGINE_RULES[rule].removesuffix(".") if is_mixed else titles[0].value,
             logs=self.logs,
@@ -119,7 +129,8 @@ class Counts:
         for key, findings in alike.items():
             impact = _worst(*(finding.impact for finding in findings))
             titles = Counter(dict.fromkeys((finding.title for finding in findings), 1))
-            once = _CauseCount(impact, 1, titles, gpus, versions, [log.source or ""])
+            confidence = _lowest(*(finding.confidence for finding in findings))
+            once = _CauseCount(impact, confidence, 1, titles, gpus, versions, [log.source or ""])
             self._causes.setdefault(key, _CauseCount()).merge(once)
 
     def _add_messages(self, log: ScannedLog) -> None:
@@ -132,7 +143,7 @@ class Counts:
             counted.merge(_MessageCount(text, is_error, len(examples), times, examples))
 
     def add(self, log: ScannedLog) -> None:
-        self._verdicts[log.verdict or "none"] += 1
+        self._verdicts["unknown_warnings" if log.has_only_unknown_warnings else log.verdict or "none"] += 1
         if log.findings:
             self._impacts[_worst(*(finding.impact for finding in log.findings))] += 1
         if log.error:

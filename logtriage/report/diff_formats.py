@@ -46,11 +46,11 @@ def _outline(diff: Diff, show_all: bool) -> _Outline:
     sections = {
         "New in the bad run": _findings(diff.new_findings, show_all, with_advice=True),
         "New warnings that no rule knows": _warnings(diff.new_unrecognized),
-        "Changed versions and devices": [_change(one) for one in diff.environment if one.good and one.bad],
+        "Changed versions and devices": [_change(one) for one in diff.environment if one.differs],
         "Gone from the bad run": _findings(diff.gone_findings, show_all),
         "Gone warnings that no rule knows": _warnings(diff.gone_unrecognized),
         "In both runs": _findings(diff.shared_findings, show_all),
-        "Stated in one log only": [_change(one) for one in diff.environment if not (one.good and one.bad)],
+        "Stated in one log only": [_change(one) for one in diff.environment if not one.differs],
         "Notes": [_Item(note) for note in diff.notes],
     }
     for items in sections.values():

@@ -10,11 +10,13 @@ from logtriage.report.model import Finding, Model, Unrecognized
 
 
 class Change(Model):
-    """A fact of the environment. Null means that this log does not say, so the fact may not have changed."""
+    """A fact of the environment. Null means that this log does not say."""
 
     name: str
     good: str | None
     bad: str | None
+    differs: bool
+    """False if one log only says less than the other, so that the fact may not have changed."""
 
 
 class Diff(Model):

@@ -8,7 +8,8 @@ from logtriage.report.model import Finding, Report, Snippet, Table
 from logtriage.report.text_format import shorten
 
 _SPAN = re.compile(r"`([^`]+)`")
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$!]")
+# An underscore inside a word marks nothing up.
+_SPECIAL = re.compile(r"[\\`*\[\]<>|~&$!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 # GitHub turns these into mentions, links and emoji even when they are escaped.
 _ACTIVE = re.compile(r"@|#\d|://|www\.|\bGH-\d|(?<!\w):[a-z_+-][\w+-]{0,40}:", re.IGNORECASE)
 _TOUCHING_BACKTICK = re.compile(r"`(?=`)")
@@ -45,7 +46,7 @@ def prose(text: str) -> str:
     """One line of text whose only markup is its own `code spans`."""
     parts = _SPAN.split(_TOUCHING_BACKTICK.sub("` ", _one_line(text)))
     line = "".join(code(part) if index % 2 else _escape(part) for index, part in enumerate(parts)).strip()
-    return re.sub(r"^(\d*)([#+=-]|(?<=\d)[.)](?= ))", r"\1\\\2", line)
+    return re.sub(r"^(\d*)([#+=-]|(?<=\d)[.)](?= |$))", r"\1\\\2", line)
 
 
 def table(content: Table) -> str:

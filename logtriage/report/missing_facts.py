@@ -9,9 +9,9 @@ WHOLE_LOG = code("python train.py > train.log 2>&1")
 _GPU_FAMILIES = frozenset({"autotuner", "cuda", "distribution", "driver", "platforms", "xla"})
 _CUDNN_FAMILIES = frozenset({"autotuner", "cuda"})
 _GPU_COMMANDS = {
-    None: "nvidia-smi",
-    "CUDA": "nvidia-smi",
-    "ROCm": "rocm-smi --showproductname --showdriverversion",
+    None: "`nvidia-smi` (AMD: `rocm-smi`)",
+    "CUDA": "`nvidia-smi`",
+    "ROCm": "`rocm-smi --showproductname --showdriverversion`",
 }
 
 
@@ -19,10 +19,11 @@ def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _packages(environment: Environment, wants_cudnn: bool) -> list[str]:
+def _packages(environment: Environment, wants_cudnn: bool, is_proven: bool) -> list[str]:
     framework = (environment.framework or "").lower()
     wanted: dict[str, str] = {}
-    if not framework or environment.framework_inferred:
+    is_known = any(map(str.isdigit, framework)) and (is_proven or not environment.framework_inferred)
+    if not is_known:
         wanted |= {"TensorFlow": "tensorflow|keras"} if "tensorflow" in framework else {}
         wanted |= {"JAX": "jax"} if "jax" in framework else {}
         wanted = wanted or {"framework": "tensorflow|keras|jax"}
@@ -37,7 +38,7 @@ def _packages(environment: Environment, wants_cudnn: bool) -> list[str]:
 def _gpu(environment: Environment) -> list[str]:
     names = [name for name, known in (("GPU model", environment.gpu), ("driver", environment.driver)) if not known]
     command = _GPU_COMMANDS.get(environment.backend)
-    return [f"your {_listed(names)}: {code(command)}"] if names and command else []
+    return [f"your {_listed(names)}: {command}"] if names and command else []
 
 
 def missing_facts(finding: Finding, environment: Environment, catalogue: Catalogue) -> list[str]:
@@ -50,6 +51,6 @@ def missing_facts(finding: Finding, environment: Environment, catalogue: Catalog
     if finding.verdict == "undetermined" and not requests and not environment.backend:
         requests.append(f"the log from its start: {WHOLE_LOG}")
     family = catalogue.family.get(finding.rule)
-    concerns_gpu = family in _GPU_FAMILIES or family is None or finding.verdict == "real_bug"
-    requests += _packages(environment, family in _CUDNN_FAMILIES)
+    concerns_gpu = family in _GPU_FAMILIES or family is None or "GPU" in " ".join(finding.advice)
+    requests += _packages(environment, family in _CUDNN_FAMILIES, finding.confidence == "proven")
     return requests + (_gpu(environment) if concerns_gpu else [])

@@ -14,7 +14,7 @@ from logtriage.rules.catalogue import Catalogue
 
 MAX_WORDS = 149
 _VERDICTS: dict[Verdict, str] = {
-    "real_bug": "a bug in the framework or its libraries",
+    "real_bug": "a framework, library or driver bug",
     "user_error": "a mistake in the program or its data",
     "environment": "a problem with the machine or its set-up",
     "benign_precision": "a loss of precision, not a bug",
@@ -26,6 +26,8 @@ _IMPACTS = {"fatal": "It stops the run.", "results_at_risk": "Your results are a
 _QUOTE_WORDS, _TITLE_WORDS, _STEP_WORDS = 24, 24, 50
 _QUOTE_CHARS = 200
 _LATER_STEP = 7
+# Advice that opens so makes sense only after the advice before it.
+_CONTINUATIONS = ("Or ", "If ", "Otherwise", "Then ", "That ", "After ")
 
 
 class _Part(NamedTuple):
@@ -63,10 +65,10 @@ def _verdict(finding: Finding) -> str:
 def _replayed(replay: Replay) -> str:
     point = replay.points[0]
     first, second = (prose(_clipped(name.partition("{")[0], 1)) for name in (replay.first, replay.second))
-    simulated = "" if point.simulated is None else f", or {point.simulated:.6g} with the fault simulated"
+    simulated = "" if point.simulated is None else f" ({point.simulated:.6g} simulating the fault)"
     return (
         f"we reran {wording.plural(len(replay.points), 'logged value')} on a CPU. At index {point.index}, {first} "
-        f"gave {point.first:.6g} and {second} {point.second:.6g}; the CPU gives {point.cpu:.6g}{simulated}."
+        f"gave {point.first:.6g}, {second} {point.second:.6g}, and the CPU {point.cpu:.6g}{simulated}."
     )
 
 
@@ -79,10 +81,12 @@ def _evidence(finding: Finding) -> Iterator[_Part]:
     facts = [text for text in finding.evidence if not text.endswith(":")]
     if finding.excerpt:
         yield _Part(0, f"{label} {_quote(finding.excerpt[0])}")
+    elif finding.table and finding.table.rows:
+        values = ", ".join(map(" ".join, zip(finding.table.columns, finding.table.rows[0], strict=False)))
+        yield _Part(0, f"{label} {prose(_clipped(values, _QUOTE_WORDS))}.")
     elif facts:
         yield _Part(0, f"{label} {prose(_clipped(facts.pop(0), _QUOTE_WORDS))}")
-    if facts:
-        yield _Part(4, prose(facts[0]))
+    yield from (_Part(4, prose(fact)) for fact in facts[:3])
     if finding.frame:
         yield _Part(5, f"In your code: {_quote(finding.frame)}")
 
@@ -105,7 +109,7 @@ def _others(report: Report, leading: Finding | None) -> Iterator[_Part]:
     if found and leading:
         yield _Part(0, f"The log also has {' and '.join(found)}.")
     if others and others[0].title != (leading and leading.title):
-        yield _Part(6, f"The next: {_sentence(_clipped(others[0].title, _TITLE_WORDS))}")
+        yield _Part(6, f"Also: {_sentence(_clipped(others[0].title, _TITLE_WORDS))}")
     if report.notes:
         yield _Part(1, f"Note: {prose(_clipped(' '.join(report.notes), _QUOTE_WORDS))}")
 
@@ -150,12 +154,10 @@ def _fitted(parts: list[_Part]) -> list[_Part]:
     for index in sorted(range(len(parts)), key=lambda index: parts[index].rank):
         # A snippet's code is not counted, but its title is.
         words = len(parts[index].text.split()) + len(parts[index].snippet.partition("```")[0].split())
-        if words <= room:
+        continues = parts[index].rank == _LATER_STEP and parts[index].text.startswith(_CONTINUATIONS)
+        if words <= room and (not continues or index - 1 in admitted):
             room -= words
             admitted.add(index)
-        elif parts[index].rank == _LATER_STEP:
-            # A later step can depend on this one.
-            break
     return [part for index, part in enumerate(parts) if index in admitted]
 
 

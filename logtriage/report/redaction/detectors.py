@@ -65,7 +65,7 @@ def _looks_random(value: str) -> bool:
     return len(set(classes)) == 3 and changes > _RANDOM_CHANGES * len(value) and not is_wordy
 
 
-def _is_hex(value: str) -> bool:
+def _is_mixed(value: str) -> bool:
     return not value.isdigit() and not value.isalpha()
 
 
@@ -81,7 +81,7 @@ _IS = r"""\\?["']?[ \t]{0,3}(?:=>|[=:])[ \t]{0,3}b?\\?["']?"""
 _NAME = r"\w(?:[\w.-]{0,251}\w)?"
 _VALUE = r"""(?<=")[^"\\\n]{1,500}(?=\\?")|(?<=')[^'\n]{1,500}(?=')"""
 _WORD = r"""[^\s"'&,;)}\\]+"""
-_SECRET_KEY = r"token|secret|(?:api|access|account|secret|private|auth|license)[_-]?key(?:_id)?|signature|credentials?"
+_SECRET_KEY = r"token|secret|(?:api|access|account|secret|private|auth|license)[_ -]?key(?:_id)?|credentials?"
 _PASSWORD_KEY = r"password|passwd|passphrase|[_-]pass|[_;-]pwd"
 _STORES = r"gs|gcs|s3[an]?|az|adl|abfss?|wasbs?|oss|cos|r2"
 _DOMAINS = (
@@ -102,24 +102,29 @@ _DETECTORS = [
         r"|eyJ[\w-]{8,}\.[\w.-]{8,})",
     ),
     Detector(("",), r"(?<![A-Za-z0-9+/_-])(?P<token>[A-Za-z0-9+/_-]{32,}={0,2})", _looks_random),
-    Detector(("",), r"(?<![A-Za-z0-9])(?P<token>[0-9a-f]{32,})(?![A-Za-z0-9])", _is_hex),
+    Detector(("",), r"(?<![A-Za-z0-9])(?P<token>[0-9a-f]{32,})(?![A-Za-z0-9])", _is_mixed),
     Detector(("bearer",), r"(?i:bearer) (?P<token>[\w.~+/=-]{8,})", may_be_prose=True),
     Detector(("authorization",), rf"(?i:authorization){_IS}(?:[A-Za-z]+ )?(?P<token>[\w.~+/=-]{{8,}})", bool, True),
     Detector(("cookie",), rf"(?i:cookie){_IS}(?P<token>[\w-]{{1,99}}=[^\s\"']+(?: [\w-]{{1,99}}=[^\s\"']+){{0,50}})"),
     Detector(
         ("token", "secret", "key", "sig", "credential"),
-        rf"(?i:(?<!input[_ ])(?:{_SECRET_KEY})|[?&](?:sig|key)){_IS}"
+        rf"(?i:{_SECRET_KEY}|[?&](?:sig|key|[\w-]{{0,9}}signature)){_IS}"
         rf"(?P<token>{_VALUE}|(?![\w.]{{1,40}}\(){_WORD})",
         _is_credential,
         may_be_prose=True,
     ),
     Detector(("pass", "pwd"), rf"(?i:(?<![a-z]{{3}}(?=[_-]pass\b))(?:{_PASSWORD_KEY})){_IS}(?P<token>{_VALUE}|\S+)"),
+    Detector(("_key",), rf"[A-Z]_KEY{_IS}(?P<token>{_VALUE}|{_WORD})", _is_credential),
+    Detector(("key", "token"), rf"\b(?i:key|token)(?:{_IS}| [\"']?)(?P<token>[A-Za-z0-9]{{14,}})(?![\w/])", _is_mixed),
+    Detector(("password is",), r"(?i:password) is (?P<token>\S{0,99}[\d!@#$%]\S{0,99})"),
     Detector(("_pass",), rf"[A-Z]_PASS{_IS}(?P<token>{_VALUE}|\S+)"),
     Detector(("--",), rf"--[\w-]{{0,30}}?(?:{_SECRET_KEY}|password) [\"']?(?P<token>{_VALUE}|(?!-){_WORD})"),
     Detector(("://",), r"://(?P<user>[^\s/:@\"']{0,200}):(?P<token>[^\s/\"']{1,500})@"),
     Detector(("://",), r"://(?P<user>[^\s/:@\"']{1,200})@"),
     Detector(
         ("@", "%40"),
+        # The first branch steps over the user and password of a URL.
+        r"://[^\s/:@]{0,200}:[^\s/]{1,500}@|"
         r"(?<![\w.+-])(?P<email>\w[\w.+'-]{0,99}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[A-Za-z]{2,24})\b",
     ),
     Detector(("@",), rf"(?<![\w.-])(?P<user>{_NAME})@(?P<host>(?=[A-Za-z]){_NAME})(?=:|'s | \S{{1,80}}(?:\]| [%$]))"),
@@ -134,6 +139,7 @@ _DETECTORS = [
     Detector(("bucket",), r"(?i:bucket) (?P<bucket>[a-z0-9]{1,60}[_.-][\w.-]{0,60}\w)", _is_name, True),
     Detector(("arn:",), r"arn:[\w-]{3,20}:[\w-]{1,40}:[\w-]{0,30}:(?P<account>\d{12})(?::user/(?P<user>[\w.-]+))?"),
     Detector((".dkr.",), r"(?P<account>\d{12})\.dkr\."),
+    Detector(("sagemaker-",), r"sagemaker-[a-z-]{4,30}\d-(?P<account>\d{12})"),
     Detector(
         ("account", "owner", "project", "customer"),
         rf"(?i:(?:account|owner|project|customer)(?:[_ -]?(?:id|number|no\.?))?)(?:{_IS}| #?)"
@@ -141,7 +147,7 @@ _DETECTORS = [
     ),
     Detector(
         ("account", "project", "subscription", "tenant"),
-        rf"(?i:(?:account|project|subscription|tenant)(?:[_ -]?(?:id|name))?){_IS}(?P<account>{_NAME})",
+        rf"(?i:(?:account|project|subscription|tenant)(?:[_ -]?(?:id|name))?)(?:{_IS}| [\"'])(?P<account>{_NAME})",
         _is_name,
         may_be_prose=True,
     ),
@@ -171,6 +177,7 @@ _DETECTORS = [
         _is_name,
         may_be_prose=True,
     ),
+    Detector(("for user ", "as user "), rf"(?:for|as) user (?P<user>{_NAME})", _is_name, may_be_prose=True),
     Detector((".",), r"(?<![\d.])(?P<ip>\d{1,3}(?:\.\d{1,3}){3})(?!\d|\.\d)", _is_address),
     Detector(
         (":",), r"(?:(?<![\w:.])|(?<=\w:))(?P<ip>[0-9a-fA-F]{4}(?::[0-9a-fA-F]{0,4}){2,7})(?<![^:]:)(?!\w)", _is_address
@@ -197,6 +204,10 @@ _DETECTORS = [
         rf"\b(?:(?i:host|server)|on node) [\"']?(?P<host>(?=[a-z]{{1,40}}[\d-])(?![\w.-]{{0,99}}[/_]){_NAME})",
         _is_name,
         may_be_prose=True,
+    ),
+    Detector((" host ",), rf"\b(?:on|resolve) host (?P<host>{_NAME})", _is_name, may_be_prose=True),
+    Detector(
+        ("node-", "host-"), r"(?<![\w./-])(?P<host>(?:[a-z0-9]{1,30}-){1,5}(?:node|host)-\d[a-z0-9-]{0,30})(?![\w/])"
     ),
     Detector(("this host (", "[pod/"), rf"(?:this host \(|\[pod/)(?P<host>{_NAME})", _is_name),
     Detector(("tfevents.",), r"tfevents\.\d+\.(?P<host>[\w-]+)"),

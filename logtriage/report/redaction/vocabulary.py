@@ -22,7 +22,8 @@ _ENGINE_WORDS = """traceback most recent call last file line cell epoch step los
 def _wording(rule: Rule) -> str:
     regexes = [_ESCAPE.sub(" ", pattern) for pattern in rule.regexes]
     samples = [_NAMES_IN_SAMPLES.sub(" ", sample.text.lower()) for sample in rule.samples]
-    return " ".join([rule.id, rule.title, rule.explanation, *rule.advice, *rule.literals, *regexes, *samples])
+    matched = [*rule.literals, *rule.logged_from, *regexes, *samples]
+    return " ".join([rule.id, rule.title, rule.explanation, *rule.advice, *matched])
 
 
 @functools.lru_cache(maxsize=8)

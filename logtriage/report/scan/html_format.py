@@ -9,7 +9,7 @@ from logtriage.report.html_format import card, escape, page
 from logtriage.report.scan import wording
 from logtriage.report.scan.model import Candidate, Cause, ScannedLog, Summary
 from logtriage.report.text_format import shorten
-from logtriage.report.wording import IMPACT_LABELS, VERDICT_LABELS
+from logtriage.report.wording import VERDICT_LABELS
 
 # A browser copes with many rows, but not with as many whole reports.
 FULL_REPORTS = 500
@@ -54,11 +54,10 @@ def row(log: ScannedLog) -> str:
 
 
 def _cause(cause: Cause) -> str:
-    facts = f"At worst: {IMPACT_LABELS[cause.impact]}; rule {cause.rule}; as in {cause.examples[0]}"
     return _cells(
         f"{cause.logs:,}",
         _label(VERDICT_LABELS[cause.verdict], cause.verdict, cause.impact),
-        f"{escape(wording.cause_title(cause))}<small>{escape(facts)}</small>",
+        f"{escape(wording.cause_title(cause))}<small>{escape(wording.cause_facts(cause))}</small>",
         *(escape(wording.shares(values)) for values in (cause.gpus, cause.versions)),
     )
 

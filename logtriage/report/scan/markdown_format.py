@@ -15,7 +15,8 @@ def row(log: ScannedLog) -> str:
 
 def _cause(cause: Cause) -> Iterator[str]:
     verdict = VERDICT_LABELS[cause.verdict].lower()
-    yield f"- **{plural(cause.logs, 'log')}, {verdict}:** {prose(wording.cause_title(cause))} ({code(cause.rule)})\n"
+    yield f"- **{plural(cause.logs, 'log')}, {verdict}:** {prose(wording.cause_title(cause))}\n"
+    yield f"  - {prose(wording.cause_facts(cause))}\n"
     yield from (f"  - {prose(wording.shares(values))}\n" for values in (cause.gpus, cause.versions) if values)
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from logtriage._terms import Impact, Verdict, reaches
+from logtriage._terms import Confidence, Impact, Verdict, reaches
 from logtriage.report.model import Model, Report
 
 
@@ -15,6 +15,10 @@ class ScannedLog(Report):
     """The report of one log. One that could not be read has an `error`, and is undetermined."""
 
     error: str | None = None
+
+    @property
+    def has_only_unknown_warnings(self) -> bool:
+        return bool(self.unrecognized) and self.verdict in (None, "harmless")
 
 
 class Share(Model):
@@ -25,11 +29,12 @@ class Share(Model):
 
 
 class Cause(Model):
-    """The findings of one rule with one verdict and mechanism. `impact` is their worst."""
+    """The findings of one rule with one verdict and mechanism. `impact` is their worst, `confidence` their lowest."""
 
     rule: str
     verdict: Verdict
     impact: Impact
+    confidence: Confidence
     mechanism: str | None = None
     title: str
     logs: int
@@ -50,7 +55,10 @@ class Candidate(Model):
 
 
 class Totals(Model):
-    """Logs by the verdict of their report ("none" without a finding), and by their worst impact."""
+    """Logs by the verdict of their report and by their worst impact.
+
+    In place of a verdict, "unknown_warnings" counts logs with nothing worse, and "none" those with nothing at all.
+    """
 
     logs: int = 0
     unreadable: int = 0

@@ -6,7 +6,7 @@ from logtriage.ingest.text import strip_controls
 from logtriage.report.scan import wording
 from logtriage.report.scan.model import Cause, ScannedLog, Summary
 from logtriage.report.text_format import shorten, wrap
-from logtriage.report.wording import IMPACT_LABELS, VERDICT_LABELS, plural
+from logtriage.report.wording import VERDICT_LABELS, plural
 
 _LABEL_WIDTH = max(map(len, VERDICT_LABELS.values()))
 _INDENT = " " * 9
@@ -19,7 +19,7 @@ def row(log: ScannedLog) -> str:
 
 def _cause(cause: Cause) -> Iterator[str]:
     yield wrap(f"{VERDICT_LABELS[cause.verdict]}: {wording.cause_title(cause)}", f"{cause.logs:>7,}  ")
-    yield wrap(f"at worst: {IMPACT_LABELS[cause.impact]}; rule {cause.rule}; as in {cause.examples[0]}", _INDENT)
+    yield wrap(wording.cause_facts(cause), _INDENT)
     for name, values in (("GPUs", cause.gpus), ("Versions", cause.versions)):
         if values:
             yield wrap(wording.shares(values), f"{_INDENT}{name}: ")

@@ -1,6 +1,5 @@
 """What the scan's formats for people say in the same way."""
 
-from logtriage.report.model import Report
 from logtriage.report.scan.model import Candidate, Cause, ScannedLog, Share, Summary
 from logtriage.report.wording import IMPACT_LABELS, VERDICT_LABELS, plural
 
@@ -10,14 +9,10 @@ SHOWN_CANDIDATES = 10
 _SHOWN_SHARES = 4
 
 
-def _has_only_unknown_warnings(log: Report) -> bool:
-    return bool(log.unrecognized) and log.verdict in (None, "harmless")
-
-
 def label(log: ScannedLog) -> str:
     if log.error:
         return "UNREADABLE"
-    if _has_only_unknown_warnings(log):
+    if log.has_only_unknown_warnings:
         return "UNKNOWN WARNINGS"
     return VERDICT_LABELS[log.verdict] if log.verdict else "NO KNOWN PROBLEM"
 
@@ -25,7 +20,7 @@ def label(log: ScannedLog) -> str:
 def gist(log: ScannedLog) -> str:
     if log.error:
         return log.error
-    if _has_only_unknown_warnings(log):
+    if log.has_only_unknown_warnings:
         return log.unrecognized[0].text
     serious = [finding for finding in log.findings if finding.verdict != "harmless"]
     if not serious:
@@ -46,6 +41,12 @@ def cause_title(cause: Cause) -> str:
     return f"For example: {cause.title}" if is_example else cause.title
 
 
+def cause_facts(cause: Cause) -> str:
+    sureness = "proven" if cause.confidence == "proven" else f"some or all {cause.confidence}"
+    sureness = cause.confidence if cause.logs == 1 else sureness
+    return f"{sureness}; at worst: {IMPACT_LABELS[cause.impact]}; rule {cause.rule}; as in {cause.examples[0]}"
+
+
 def reach(candidate: Candidate) -> str:
     return f"{'error' if candidate.is_error else 'warning'}, {plural(candidate.count, 'time')}"
 
@@ -54,6 +55,7 @@ def totals_line(summary: Summary) -> str:
     totals = summary.totals
     counts = {str(VERDICT_LABELS[verdict]).lower(): totals.verdicts.get(verdict, 0) for verdict in VERDICT_LABELS}
     counts["undetermined"] -= totals.unreadable
+    counts["with only unknown warnings"] = totals.verdicts.get("unknown_warnings", 0)
     counts |= {"without a finding": totals.verdicts.get("none", 0), "unreadable": totals.unreadable}
     parts = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     return plural(totals.logs, "log") + (f": {parts}." if parts else ".")

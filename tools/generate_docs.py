@@ -1,0 +1,37 @@
+"""Writes the pages of docs/ that come from the code: `python tools/generate_docs.py`."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from logtriage.report.comparison import Comparison
+from logtriage.report.diff_model import Diff
+from logtriage.report.model import Report
+from logtriage.report.rule_docs import list_rules
+from logtriage.report.scan.model import Scan
+from logtriage.rules.catalogue import load_catalogue
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+MODELS: dict[str, type[BaseModel]] = {"report": Report, "compare": Comparison, "scan": Scan, "diff": Diff}
+_RULES_HEADING = """# Rules
+
+Generated from `patterns/` by `python tools/generate_docs.py`; do not edit it. `tf-triage explain RULE` shows a rule
+in full. Where a rule has an analyser, the log's numbers can change the verdict and impact given here.
+"""
+
+
+def _schema(model: type[BaseModel]) -> str:
+    schema = model.model_json_schema(mode="serialization")
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=2) + "\n"
+
+
+def pages() -> dict[str, str]:
+    """The text of each generated file, by name."""
+    schemas = {f"{name}.schema.json": _schema(model) for name, model in MODELS.items()}
+    return schemas | {"rules.md": f"{_RULES_HEADING}\n{list_rules(load_catalogue(), 'markdown')}\n"}
+
+
+if __name__ == "__main__":
+    for name, text in pages().items():
+        (DOCS / name).write_text(text, encoding="utf-8", newline="\n")
