@@ -1,6 +1,8 @@
 """Private. The IPython extension: `%load_ext logtriage`."""
 
 import ast
+import faulthandler
+import sys
 from typing import Any
 
 from logtriage._errors import TriageError
@@ -104,11 +106,22 @@ def _last() -> None:
     show_report(report)
 
 
+def _name_crashes() -> None:
+    """Without faulthandler, a crash in native code leaves as little in the capture as a kill does.
+
+    It is never turned off again, which would remove the signal handlers that libraries have installed since.
+    """
+    # A Java VM provokes and handles segmentation faults in its normal work.
+    if not faulthandler.is_enabled() and not {"jpype", "jnius"} & sys.modules.keys():
+        faulthandler.enable(file=2, all_threads=False)
+
+
 _loaded: dict[Any, _Extension] = {}
 
 
 def load_ipython_extension(shell: Any) -> None:
     """Called by `%load_ext logtriage`."""
+    _name_crashes()
     if shell not in _loaded:
         _loaded[shell] = _Extension(shell)
     shell.register_magic_function(_loaded[shell].triage, "line_cell", _NAME)

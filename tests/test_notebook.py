@@ -1,0 +1,167 @@
+"""The extension in a real ipykernel, without TensorFlow. .ci/oldest-versions runs these too."""
+
+import time
+
+import pytest
+
+from tests.watched import FATAL, MISMATCH, MISMATCH_TITLE, NOISE, PATIENCE, UNKNOWN_ERROR, kernel_in
+
+FORGET = "import logtriage.live.capture.process as p; p.this_process().history = p.History()"
+STATE = "import os, logging; (os.fstat(2).st_ino, logging.Logger.callHandlers)"
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with kernel_in(tmp_path_factory) as kernel:
+        yield kernel
+
+
+@pytest.fixture
+def kernel(shared):
+    yield shared
+    shared.run("%triage off")
+    shared.run(FORGET)
+
+
+@pytest.fixture
+def own_kernel(tmp_path_factory):
+    with kernel_in(tmp_path_factory) as kernel:
+        yield kernel
+
+
+def test_mismatch_written_from_c_is_replayed(kernel):
+    cell = kernel.run(f"%%triage\nc_write({NOISE + MISMATCH!r})\nprint('trained')\n6 * 7")
+    assert cell.report.startswith(f"REAL BUG (proven) {MISMATCH_TITLE}")
+    assert "paste this as the first cell" in cell.report
+    assert "<svg" in cell.cards[0]["text/html"]
+    assert (cell.stdout, cell.stderr, cell.value) == ("trained\n", MISMATCH, "42")
+
+
+def test_folded_noise_stays_available(kernel):
+    assert kernel.run(f"%%triage\nc_write({NOISE!r})").stderr == ""
+    assert NOISE in kernel.run("%triage log").stderr
+    assert kernel.run(f"%%triage --raw\nc_write({NOISE!r})").stderr == NOISE
+
+
+def test_large_write_that_holds_the_gil(kernel):
+    copies = 3_000_000 // len(NOISE) + 1
+    cell = kernel.run(f"%%triage\nc_write({NOISE!r} * {copies} + {MISMATCH!r})")
+    assert MISMATCH_TITLE in cell.report
+    assert f"{copies:,} harmless messages" in cell.report
+    assert cell.stderr.endswith(MISMATCH)
+
+
+def test_output_streams_and_an_interrupt_propagates_after_the_report(kernel):
+    before = kernel.run(STATE).value
+    code = f"%%triage\nimport time\nc_write({MISMATCH!r} + ' 50%|half')\nwhile True: time.sleep(0.01)"
+    cell = kernel.run(code, interrupt_at="50%|half")
+    assert cell.error == "KeyboardInterrupt"
+    assert cell.order.index("display_data") < cell.order.index("error")
+    assert MISMATCH_TITLE in cell.report and "interrupted" in cell.report
+    assert kernel.run(STATE).value == before
+
+
+def test_descriptors_and_hooks_are_restored_when_nested_watches_fail(kernel):
+    before = kernel.run(STATE).value
+    cell = kernel.run("%%triage\nimport logtriage\nwith logtriage.watch(show=False) as inner:\n    1 / 0")
+    assert cell.error == "ZeroDivisionError"
+    assert "ZeroDivisionError" in cell.report and "2 times" not in cell.report
+    assert kernel.run("inner.report.findings[0].rule").value == "'unknown-exception'"
+    assert kernel.run(STATE).value == before
+
+
+def test_python_streams_logging_and_warnings(kernel):
+    kernel.run(
+        "import logging, sys, warnings\n"
+        "early, filed = logging.Logger('early'), logging.Logger('filed')\n"
+        "early.addHandler(logging.StreamHandler(sys.stderr)); filed.addHandler(logging.FileHandler('own.log'))"
+    )
+    cell = kernel.run(
+        "%%triage\nearly.error('bare text'); filed.warning('only in a file'); warnings.warn('mind the gap')\n"
+        "print('Epoch 1/1\\n4/4 - 0s - loss: nan')"
+    )
+    assert all(text in cell.report for text in ("error: bare text", "only in a file", "mind the gap", "NaN"))
+    assert cell.stderr.splitlines().count("bare text") == 1 and "only in a file\n" not in cell.stderr
+
+
+def test_shell_commands_are_watched_too(kernel):
+    kernel.run(f"open('block.txt', 'w').write({MISMATCH!r})")
+    assert MISMATCH_TITLE in kernel.run("%%triage\n!cat block.txt >&2").report
+
+
+def test_every_cell_is_silent_until_there_is_something_to_say(kernel):
+    quiet = ["%triage on", f"c_write({NOISE!r}); print(1)", "", "a_typo", "import asyncio; await asyncio.sleep(0)"]
+    assert [kernel.run(code).cards for code in quiet] == [[]] * len(quiet)
+    assert "came loose" in kernel.run(f"%%capture\nc_write({UNKNOWN_ERROR!r})").report
+    assert "came loose" in kernel.run(f"%%triage\nc_write({UNKNOWN_ERROR!r})").report
+    assert kernel.run("%triage off").cards == []
+    assert kernel.run(f"c_write({UNKNOWN_ERROR!r})").cards == []
+
+
+def test_every_cell_starts_within_its_own_cell(kernel):
+    assert "came loose" in kernel.run(f"%triage on\nc_write({UNKNOWN_ERROR!r})").report
+
+
+def test_silent_rerun_is_no_all_clear(kernel):
+    kernel.run(f"unsaid = [{MISMATCH!r}]\n%triage on")
+    code = "if unsaid: c_write(unsaid.pop())"
+    assert MISMATCH_TITLE in kernel.run(code).report
+    assert kernel.run("1 + 1").cards == []
+    assert f"not logged again: {MISMATCH_TITLE}" in kernel.run(code).report
+    kernel.run("%triage off")
+    again = kernel.run(f"%%triage\n{code}").report
+    assert again.startswith("REAL BUG") and "Found earlier" in again
+    assert MISMATCH_TITLE in kernel.run("%triage report").report
+
+
+def test_log_level_that_hides_messages_is_said_once(kernel):
+    cell = kernel.run("%triage on\n%env TF_CPP_MIN_LOG_LEVEL=3")
+    later = kernel.run("pass")
+    kernel.run("import os; del os.environ['TF_CPP_MIN_LOG_LEVEL']")
+    assert "TF_CPP_MIN_LOG_LEVEL=3 hides" in cell.report and "first cell" in cell.report
+    assert "No known problem" not in cell.report
+    assert later.cards == []
+
+
+@pytest.mark.parametrize("code", ["%triage", "%triage sideways", "%%triage on\nran = True", "%triage last"])
+def test_wrong_usage_is_one_line(kernel, code):
+    cell = kernel.run(code)
+    assert cell.stderr.startswith("UsageError") and cell.stderr.count("\n") == 1
+    assert kernel.run("'ran' in globals()").value == "False"
+
+
+def test_unloading_stops_the_capture(kernel):
+    kernel.run("%triage on")
+    assert kernel.run("%unload_ext logtriage").error is None
+    assert kernel.run(f"c_write({UNKNOWN_ERROR!r})").cards == []
+    kernel.run("%load_ext logtriage")
+
+
+def test_kernel_that_echoes_to_descriptor_2_does_not_loop(tmp_path_factory):
+    options = ("--IPKernelApp.quiet=False", "--IPKernelApp.capture_fd_output=False")
+    with kernel_in(tmp_path_factory, *options) as kernel:
+        cell = kernel.run(f"%%triage\nimport time\nc_write({UNKNOWN_ERROR!r}); time.sleep(0.5)")
+    assert cell.stderr == UNKNOWN_ERROR and "times" not in cell.report
+
+
+def test_last_explains_how_the_previous_kernel_ended(own_kernel):
+    kernel = own_kernel
+    kernel.die_in(f"%%triage\nc_write({FATAL!r}); ctypes.PyDLL(None).abort()")
+    deadline = time.monotonic() + PATIENCE
+    while "this process died" not in kernel.server_log.read_text() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert "this process died" in kernel.server_log.read_text()
+    kernel.restart()
+    kernel.run("%triage on")
+    assert "exploded" in kernel.run("%triage last").report.partition("stops the run")[0]
+
+    kernel.die_in("import os; os.kill(os.getpid(), 9)  # the greedy cell")
+    kernel.restart()
+    report = kernel.run("%triage last").report
+    assert "died without a Python exception" in report and "the greedy cell" in report and "exploded" not in report
+
+    kernel.run("%%triage\npass")
+    kernel.die_in("import os; os.kill(os.getpid(), 9)")
+    kernel.restart()
+    report = kernel.run("%triage last").report
+    assert "did not end in a watched cell" in report and "No known problem" not in report
