@@ -11,6 +11,7 @@ from logtriage.numerics.formats import Floats
 
 Mechanism = Literal[
     "rounding",
+    "tf32",
     "low_precision_accumulation",
     "overflow",
     "bias_dropped",
@@ -20,11 +21,14 @@ Mechanism = Literal[
     "activation_added",
     "terms_dropped",
     "scaled",
+    "offset",
+    "channel_offset",
+    "transposed",
     "unwritten",
     "non_finite",
     "unexplained",
 ]
-PRECISION_MECHANISMS: frozenset[Mechanism] = frozenset({"rounding", "low_precision_accumulation", "overflow"})
+PRECISION_MECHANISMS: frozenset[Mechanism] = frozenset({"rounding", "tf32", "low_precision_accumulation", "overflow"})
 
 # A parameter that is fitted to the values needs this many of them before a match says anything.
 POINTS_TO_FIT = 3

@@ -1,7 +1,7 @@
 """Which number format an array was computed in, and how far two healthy results in it can differ."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,12 @@ def rounding_tolerance(name: str) -> Tolerance:
 def coarsest(names: Iterable[str]) -> str:
     present = set(names)
     return next((name for name in ("bf16", "f16", "tf32", "f32", "f64") if name in present), INTEGER)
+
+
+def widen(array: Any) -> Floats:
+    """Any numbers in float64, with at least one axis. Complex ones get a last axis for their two parts."""
+    values = np.stack([array.real, array.imag], axis=-1) if np.iscomplexobj(array) else np.atleast_1d(array)
+    return values.astype(np.float64, copy=False)
 
 
 def narrowed(values: Floats, stored: str, digits: int = 17) -> str:

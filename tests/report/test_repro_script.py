@@ -86,7 +86,9 @@ def test_script_tells_right_from_wrong(computed, status, word, capsys):
 
 def test_no_log_text_reaches_the_script():
     hostile = FUSED.replace(", backend_config", ', metadata={op_name="""; import evil"}, backend_config')
-    assert repro_script(Op(description="evil", hlo=hostile), "jax") == repro_script(Op(description="", hlo=FUSED), "jax")
+    assert repro_script(Op(description="evil", hlo=hostile), "jax") == repro_script(
+        Op(description="", hlo=FUSED), "jax"
+    )
 
 
 @pytest.mark.parametrize("text", [FUSED.replace("f32", "s8"), FUSED.replace("pad=", "lhs_dilate=2x2 pad="), "nothing"])

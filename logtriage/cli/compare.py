@@ -1,0 +1,32 @@
+"""`tf-triage compare`."""
+
+from typing import Annotated
+
+import typer
+
+from logtriage.cli import _options as options
+from logtriage.cli._live_options import Dtype
+from logtriage.cli._output import print_report
+from logtriage.live.compare import compare
+
+# So that a negative number is not taken for an option.
+CONTEXT_SETTINGS = {"ignore_unknown_options": True}
+
+
+def command(
+    reference: Annotated[str, typer.Argument(metavar="REFERENCE", help="The result that you trust.")],
+    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="The result in doubt.")],
+    dtype: Annotated[
+        Dtype | None, typer.Option(help="The coarsest precision that any step ran in. Default: from the data.")
+    ] = None,
+    format: options.FormatOption = options.Format.text,
+    show_all: options.AllOption = False,
+    fail_on: options.FailOnOption = options.FailOn.results_at_risk,
+) -> None:
+    """Say whether two results differ by rounding or by a fault, and by which.
+
+    Each is a number, a .npy or .npz file, or a text file with an array as NumPy or TensorFlow prints it.
+    """
+    report = compare(reference, candidate, dtype=dtype)
+    print_report(report, format.value, show_all)
+    raise typer.Exit(report.exit_status(fail_on.value))

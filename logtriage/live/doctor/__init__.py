@@ -1,0 +1,58 @@
+"""`doctor`: does this machine compute correctly?"""
+
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+
+from logtriage.analysis.live.judgement import report_of
+from logtriage.analysis.live.machine import ProbeResult, Stop, machine_findings, stopped_probe
+from logtriage.live.doctor.child import messages
+from logtriage.live.doctor.probes import PROBES
+from logtriage.report.model import Environment, Report
+
+PATIENCE = 120.0
+_MOST_STOPS = 3
+_WORKER = ("-m", "logtriage.live.doctor.worker")
+
+
+def _nvidia_driver() -> str | None:
+    if not (program := shutil.which("nvidia-smi")):
+        return None
+    try:
+        query = [program, "--query-gpu=driver_version", "--format=csv,noheader"]
+        return subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.split()[0]
+    except (OSError, subprocess.SubprocessError, IndexError):
+        return None
+
+
+def examine(
+    framework: str,
+    show_environment: Callable[[Environment], None] = lambda _environment: None,
+    expect_gpu: bool = False,
+    patience: float = PATIENCE,
+    worker: Sequence[str] = _WORKER,
+) -> Report:
+    """After a crash or a hang, a new process goes on with the next probe."""
+    environment: Environment | None = None
+    results: list[ProbeResult] = []
+    skipped = 0
+    for _ in range(_MOST_STOPS):
+        first, skipped, running = skipped, len(PROBES), None
+        for message in messages([*worker, framework, str(first)], patience):
+            if isinstance(message, Stop):
+                index, run = running or (None, "")
+                results.append(stopped_probe(None if index is None else PROBES[index].name, run, framework, message))
+                skipped = len(PROBES) if index is None else index + 1
+            elif message.environment and not environment:
+                environment = message.environment.model_copy(update={"driver": _nvidia_driver()})
+                show_environment(environment)
+            elif message.result:
+                results.append(message.result)
+            elif message.starting:
+                running = message.starting
+        if skipped == len(PROBES):
+            break
+    tried = {result.probe for result in results}
+    untried = [probe.name for probe in PROBES if probe.name not in tried]
+    notes = [f"Not tried: {', '.join(untried)}."] if untried and environment else []
+    return report_of(machine_findings(results, environment, expect_gpu), notes, environment)
