@@ -11,7 +11,8 @@ import sys
 import tempfile
 import time
 
-from jupyter_client import BlockingKernelClient, KernelManager
+from jupyter_client.blocking.client import BlockingKernelClient
+from jupyter_client.manager import KernelManager
 
 SETUP = """
 import numpy as np, tensorflow as tf
@@ -68,6 +69,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, open(f"{folder}/kernel.log", "wb") as log:
         manager = KernelManager(transport="ipc", ip=f"{folder}/kernel")
+        assert manager.kernel_spec
         manager.kernel_spec.argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         manager.start_kernel(stderr=log)
         client = manager.blocking_client()

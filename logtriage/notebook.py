@@ -22,7 +22,7 @@ def _execute(shell: Any, cell: str) -> object:
     """Run a cell and give its last value. `shell.run_cell` would swallow its exception."""
     __tracebackhide__ = True
     source = shell.transform_cell(cell)
-    name = shell.compile.cache(source, shell.execution_count)
+    name = shell.compile.cache(source, len(shell.history_manager.input_hist_parsed) - 1)
     tree = shell.transform_ast(shell.compile.ast_parse(source, name))
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     exec(shell.compile(tree, name, "exec"), shell.user_global_ns, shell.user_ns)

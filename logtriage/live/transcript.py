@@ -44,9 +44,10 @@ def hidden_by(level: int) -> list[str]:
     return [f"tf-triage: TF_CPP_MIN_LOG_LEVEL={level} hides messages"] if level >= _HIDES_WARNINGS else []
 
 
-def level_notes(level: int) -> list[str]:
-    """Level 1, which importing JAX sets, hides little and makes no finding."""
-    return ["TF_CPP_MIN_LOG_LEVEL=1 hides INFO lines, which name the GPU and some failed ops."] if level == 1 else []
+def level_notes(level: int, report: Report) -> list[str]:
+    """Level 1, which importing JAX sets, hides only what the environment line is made from."""
+    is_missed = level == 1 and not report.environment.backend
+    return ["TF_CPP_MIN_LOG_LEVEL=1 may hide the INFO lines that name the GPU and cuDNN."] if is_missed else []
 
 
 def as_lines(remarks: Iterable[str]) -> bytes:

@@ -16,7 +16,7 @@ class Activity:
     def __init__(self) -> None:
         self._last_tensor_id: int | None = None
         self._jax_compiled: bool | None = None
-        self.started: set[str] = set()
+        self._started: set[str] = set()
 
     def _tensorflow_ran(self) -> bool:
         if not _module("tensorflow"):
@@ -50,12 +50,14 @@ class Activity:
 
     def since_last_asked(self) -> set[str]:
         ran = {name for name, did in (("TensorFlow", self._tensorflow_ran()), ("JAX", self._jax_ran())) if did}
-        self.started |= ran
+        self._started |= ran
         return ran
 
     def version_lines(self) -> list[str]:
         """Verdicts depend on the release, which a log rarely states."""
-        modules = {name: _VERSIONS[name] for name in self.started} if len(self.started) == 1 else {}
+        # Importing TensorFlow imports JAX too, if it is installed. If both have run, a line may be from either.
+        in_use = self._started or {"TensorFlow" if _module("tensorflow") else "JAX"}
+        modules = {name: _VERSIONS[name] for name in in_use} if len(in_use) == 1 else {}
         modules |= {"Keras": "keras"} if modules and not _module("tf_keras") else {}
         versions = {name: getattr(_module(module), "__version__", None) for name, module in modules.items()}
         return [f"tf-triage: {name} version: {version}" for name, version in versions.items() if version]

@@ -8,11 +8,11 @@ from logtriage.rules.catalogue import Catalogue
 from logtriage.rules.unknown import template
 
 _KEPT = 200
-Key = tuple[str, str, str | None]
+Key = tuple[str, str, str, str | None]
 
 
 def key(finding: Finding) -> Key:
-    return finding.rule, finding.title, finding.op.hlo if finding.op else None
+    return finding.rule, finding.impact, finding.title, finding.op.hlo if finding.op else None
 
 
 def arrange(report: Report) -> Report:

@@ -73,7 +73,11 @@ class Process:
         with self._lock:
             tap = self.tap or self._open_tap(label)
             self._entries.append(entry := Entry(tap, tap.spool.size if self._entries else 0, noise))
-            tap.relay.catch_up(noise)
+            try:
+                tap.relay.catch_up(noise)
+            except BaseException:  # an interrupt: the block will never start, so nothing else would undo the tap
+                self.leave(entry)
+                raise
             return entry
 
     def record_failure(self, entry: Entry, exception: str, traceback: str) -> None:

@@ -1,5 +1,6 @@
 """`watch`: capture a block of code, and triage what it logged."""
 
+import functools
 import os
 import traceback
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from types import TracebackType
 from typing import Literal
 
 from logtriage._errors import TriageError
+from logtriage.ingest.prefilter import PortablePrefilter
 from logtriage.live import transcript
 from logtriage.live.capture.first_cell import add_first_cells
 from logtriage.live.capture.history import Key, key
@@ -27,6 +29,12 @@ def subjects(report: Report) -> set[Key | str]:
     """What a report has to say, in a form that can be compared."""
     findings = [finding for finding in report.findings if finding.verdict != "harmless"]
     return {*map(key, findings), *(warning.text for warning in report.unrecognized)}
+
+
+@functools.lru_cache(maxsize=8)
+def _lock_free_matcher(catalogue: Catalogue) -> Matcher:
+    """It runs inside writes to stderr, which a destructor may make while the fast prefilter's lock is held."""
+    return Matcher(catalogue, PortablePrefilter)
 
 
 def _is_a_failure(error: BaseException) -> bool:
@@ -63,7 +71,7 @@ class Watch:
         if self._open:
             raise TriageError("this watch is already running; call watch() again for a nested block")
         process = this_process()
-        entry = process.enter(self._label, NoiseFilter(Matcher(self._catalogue)) if self._fold else None)
+        entry = process.enter(self._label, NoiseFilter(_lock_free_matcher(self._catalogue)) if self._fold else None)
         self._open, self._report, self.log = (process, entry), None, entry.tap.spool.path
         return self
 
@@ -80,6 +88,7 @@ class Watch:
         self.own_report = self._read(process, entry, stop)
         process.history.add(self.own_report, self._catalogue)
         self._report = process.history.complete(self.own_report, self._ignore)
+        self._report.notes += transcript.level_notes(process.log_level(), self._report)
         if self._show == "always" or (self._show == "if_needed" and subjects(self._report) - process.shown):
             process.shown |= subjects(self._report)
             show_report(self._report)
@@ -98,7 +107,6 @@ class Watch:
         if stop > entry.start:
             process.latest_log = self.log
         report = read_capture(chunks, remarks, str(self.log), self._catalogue, self._ignore)
-        report.notes += transcript.level_notes(process.log_level())
         if in_notebook():
             add_first_cells(report)
         return report

@@ -70,5 +70,5 @@ class Filtering:
             for _ in chunks:  # what cannot be judged is still passed on
                 pass
             raise
-        report.notes += transcript.level_notes(transcript.log_level()) + native.notes()
+        report.notes += transcript.level_notes(transcript.log_level(), report) + native.notes()
         return report

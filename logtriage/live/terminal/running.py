@@ -86,6 +86,6 @@ def run(
         finally:
             for _ in output:  # whatever becomes of the reading, the program runs to its end
                 pass
-    report.notes += transcript.level_notes(transcript.log_level()) + native.notes()
+    report.notes += transcript.level_notes(transcript.log_level(), report) + native.notes()
     report.notes += [log.problem] if log and log.problem else []
     return report, child.returncode if child.returncode >= 0 else _SIGNALLED - child.returncode
