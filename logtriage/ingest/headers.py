@@ -63,6 +63,8 @@ _EMBEDDED_EXCEPTION = re.compile(rf"(?<![A-Za-z_.]){_NAME}: \S")
 _AFTER_PROGRESS = re.compile(r"(?:loss: \S*\d|/s\]|/it\]|/step)$")
 PROGRESS = re.compile(r"\d+/(?:\d+|Unknown) (?:[\[━-]|\d)|\d+%\||Epoch \d+/\d+|\d+it \[")
 
+# Where a C++ header's time stamp starts, for a reader that has not decoded the line.
+HEADER_START = re.compile(rb"20\d\d-\d\d-\d\d \d\d:\d\d:\d\d\.\d+: [IWEF] |[IWEF]\d{4} \d\d:\d\d:")
 # A whole line that is one C++ warning, for a reader that only needs to count it.
 LONE_WARNING = re.compile(rb"(?:[\d :.-]{19,30}: W|W\d{4} [\d:. ]+) [^\s\]]+\.cc:\d+\] (?!.*\.cc:)")
 
@@ -73,7 +75,9 @@ def _squeeze(text: str) -> str:
 
 def _without_glog(text: str, rank: str | None) -> list[Message]:
     """Messages in text that has no C++ header."""
-    if header := _LOGGING.search(text):
+    if ("INFO:" in text or "WARNING:" in text or "ERROR:" in text or "CRITICAL:" in text) and (
+        header := _LOGGING.search(text)
+    ):
         level = _LEVELS[header["level"] or "WARNING"]
         start, rest = header.start(), text[header.end() :]
     elif "Warning: " in text and (header := _PYTHON_WARNING.search(text)):

@@ -15,15 +15,15 @@ _CONTINUATION_LINES = 10
 class Record:
     """Valid only while its window has not moved."""
 
-    __slots__ = ("_continuation", "_end", "_ends_line", "_part", "_start", "_window", "message")
+    __slots__ = ("_continuation", "_end", "_line", "_part", "_start", "_window", "message")
 
-    def __init__(self, message: Message, window: Window, start: int, end: int, part: int, ends_line: bool) -> None:
-        self.message = message
+    def __init__(self, line: list[Message], part: int, window: Window, start: int, end: int) -> None:
+        self.message = line[part]
+        self._line = line
         self._window = window
         self._start = start
         self._end = end
         self._part = part
-        self._ends_line = ends_line
         self._continuation: str | None = None
 
     @property
@@ -35,14 +35,12 @@ class Record:
         """Unique to this record, and larger for later ones."""
         return self._window.base + self._start + self._part
 
-    def _siblings(self) -> list["Record"]:
-        if self._ends_line and not self._part:
-            return [self]
-        return records_in(self._window, self._start, self._end)
+    def _siblings(self, parts: range) -> Iterator["Record"]:
+        return (Record(self._line, part, self._window, self._start, self._end) for part in parts)
 
     def after(self) -> Iterator["Record"]:
         """Later records of the same rank."""
-        yield from self._siblings()[self._part + 1 :]
+        yield from self._siblings(range(self._part + 1, len(self._line)))
         foreign = 0
         for start, end in self._window.segments_after(self._end):
             for record in records_in(self._window, start, end):
@@ -68,7 +66,7 @@ class Record:
 
     def before(self, holding: bytes = b"", reach: int | None = None) -> Iterator["Record"]:
         """Earlier records of the same rank, nearest first; only from lines with `holding` in them, if given."""
-        yield from reversed(self._siblings()[: self._part])
+        yield from self._siblings(range(self._part - 1, -1, -1))
         reach = reach or (RANKED_CONTEXT_BYTES if self.message.rank else CONTEXT_BYTES)
         for start, end in self._window.segments_before(self._start, reach, holding):
             for record in reversed(records_in(self._window, start, end)):
@@ -78,10 +76,9 @@ class Record:
 
 def records_in(window: Window, start: int, end: int) -> list[Record]:
     messages = parse_line(window.data[start:end])
-    last = len(messages) - 1
-    return [Record(message, window, start, end, part, part == last) for part, message in enumerate(messages)]
+    return [Record(messages, part, window, start, end) for part in range(len(messages))]
 
 
 def end_of_log(window: Window, rank: str | None) -> Record:
     """An empty record after the last line, from which to look back."""
-    return Record(Message("", rank=rank), window, len(window.data), len(window.data), 0, True)
+    return Record([Message("", rank=rank)], 0, window, len(window.data), len(window.data))

@@ -16,10 +16,10 @@ LOOKALIKES = {
 # SageMaker writes control bytes as syslog does.
 OCTAL_CONTROLS = {"#010": "\b", "#011": "\t", "#015": "\r", "#033": "\x1b"}
 
-_LOOKALIKE = re.compile("|".join(LOOKALIKES))
+_LOOKALIKE = re.compile(f"[{''.join(LOOKALIKES)}]")
 _OCTAL = re.compile("#0(?:10|11|15|33)")
-_ESCAPE_SEQUENCE = re.compile(r"[\x1b\u241b]\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]{0,2048}(?:\x07|\x1b\\)|\x1b[@-_]")
-_CONTROL = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,2048}(?:\x07|\x1b\\)|[@-_])")
+_UNUSUAL = re.compile(r"[^ -~\t]")
 _LINK = re.compile(r"\[([^\[\]]{1,300})\]\((?:https?|file|vscode[\w-]*):[^()\s]{0,600}\)")
 _ENTITIES = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">", "&nbsp;": " ", "&amp;": "&"}
 _ENTITY = re.compile("|".join(_ENTITIES))
@@ -36,11 +36,17 @@ def decode(raw: bytes) -> str:
         return raw.decode("utf-8" if is_utf8 else "cp1252", "replace")
 
 
+def _printable(found: re.Match[str]) -> str:
+    character = found[0]
+    return character if character.isprintable() else " " * (character.isspace() and character > "\x9f")
+
+
 def strip_controls(text: str) -> str:
     """Remove all that a terminal would obey, tabs aside."""
     if text.isprintable():
         return text
-    return _CONTROL.sub("", _ESCAPE_SEQUENCE.sub("", text))
+    text = _ESCAPE_SEQUENCE.sub("", text).rstrip("\b")
+    return text if text.isprintable() else _UNUSUAL.sub(_printable, text)
 
 
 def unescape_markdown(text: str) -> str:
@@ -52,7 +58,7 @@ def plain(text: str) -> str:
     if "#0" in text:
         text = _OCTAL.sub(lambda octal: OCTAL_CONTROLS[octal[0]], text)
     if not text.isascii():
-        text = _ESCAPE_SEQUENCE.sub("", _LOOKALIKE.sub(lambda fancy: LOOKALIKES[fancy[0]], text))
+        text = _LOOKALIKE.sub(lambda fancy: LOOKALIKES[fancy[0]], text.replace("\u241b[", "\x1b["))
     if "](" in text:
         text = _LINK.sub(r"\1", text)
     if "&" in text:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from logtriage.numerics.activations import Activation
@@ -82,7 +83,14 @@ class Convolution:
         roles = _ROLES[self.target]
         return (*roles[: len(self.operands)], roles[-1])
 
+    @cached_property
+    def _buffers(self) -> dict[Role, Buffer]:
+        return {role: self._describe(role) for role in self.roles}
+
     def buffer(self, role: Role) -> Buffer:
+        return self._buffers[role]
+
+    def _describe(self, role: Role) -> Buffer:
         shapes = (*self.operands, self.result)
         position = self.roles.index(role)
         shape, offset = shapes[position], sum(earlier.size for earlier in shapes[:position])

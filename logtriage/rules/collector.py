@@ -1,6 +1,6 @@
 """Turns records into grouped events."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple, cast
 
 from logtriage.ingest.headers import LONE_WARNING, PROGRESS, Message
@@ -14,7 +14,7 @@ from logtriage.rules.matcher import Match, Matcher
 from logtriage.rules.schema import Value, can_fill, fill
 from logtriage.rules.tally import UNKNOWN_WARNING, Count, Group, Tally
 
-_TUNERS = ("conv", "gemm", "triton")
+_SEQUENCES = ("difference", "epochs", "conv", "gemm", "triton")
 # An error's context is looked up until it is found, but not for every copy in a flood.
 _CONTEXT_LOOKUPS = 12
 _OTHER_DIGITS = [str.maketrans("0123456789", digit * 10) for digit in "17"]
@@ -62,16 +62,19 @@ class Collector:
         message = record.message
         if message.level != "none" or message.has_header or PROGRESS.match(message.text):
             self._tally.saw_log = True
-        if tracebacks.is_source_code(record):
+        if tracebacks.is_source_code(record) or self._blocks.is_claimed(record):
             return IGNORED
         if tracebacks.TRACEBACK in message.text:
             self._read_traceback(record)
+            return None
+        if not message.text and message.level in ("warning", "error"):
+            self._read_bare_header(record)
             return None
         matches = self._matcher.matches(message, record.continuation)
         for match in matches:
             self._note_environment(message, match)
         best = matches[0] if matches else None
-        if best and best.rule.analyser in ("difference", "epochs", *_TUNERS):
+        if best and best.rule.analyser in _SEQUENCES:
             return self._read_sequence(record, best)
         if message.level in ("exception", "fatal"):
             self._read_failure(record, best)
@@ -94,7 +97,7 @@ class Collector:
             return _known(match)
         if unknown.is_error(message):
             return _Reading("unknown-error", unknown.template(message.text))
-        if message.level == "warning" and message.text:
+        if message.level == "warning":
             return _Reading(UNKNOWN_WARNING, unknown.template(message.text))
         return None
 
@@ -106,14 +109,15 @@ class Collector:
         following = next(record.body(1), None)
         if not following or following.message.level != "none":
             return None
-        own = self._matcher.matches(following.message, following.continuation)
-        if own:  # it is read in its own turn, so only a bare header may share its meaning
-            return None if message.text else own[0]
-        for glue in (" ", ""):
-            joined = message._replace(text=message.text + glue + following.message.text)
-            if matches := self._matcher.matches(joined, following.continuation):
-                return matches[0] if matches[0].rule.analyser not in ("difference", "epochs", *_TUNERS) else None
-        return None
+        if self._matcher.matches(following.message, following.continuation):  # it is read in its own turn
+            return None
+        joined = (message._replace(text=message.text + glue + following.message.text) for glue in (" ", ""))
+        return next(filter(None, (self._match_alone(whole, following.continuation) for whole in joined)), None)
+
+    def _match_alone(self, message: Message, continuation: Callable[[], str]) -> Match | None:
+        """The winning rule, unless it is one that needs the message's neighbours."""
+        matches = self._matcher.matches(message, continuation)
+        return matches[0] if matches and matches[0].rule.analyser not in _SEQUENCES else None
 
     def _note_environment(self, message: Message, match: Match) -> None:
         self._tally.saw_log = True
@@ -161,7 +165,7 @@ class Collector:
         if rule.analyser == "epochs":
             self._epoch_rule = rule.id
             self._epochs.start_epoch(record, cast(int, match.fields["epoch"]))
-        elif not self._blocks.is_claimed(record):
+        else:
             tuner = cast(Tuner, rule.analyser)
             block = self._blocks.read(record, tuner)
             group = self._tally.group(
@@ -174,14 +178,21 @@ class Collector:
                 self._tally.overflow(rule.id).count += 1
         return None
 
+    def _read_bare_header(self, header: Record) -> None:
+        """Its text starts on the next line. A known text is read in its own turn; an unknown one takes this level."""
+        lines = list(header.body(3))
+        if lines and not any(self._matcher.matches(line.message, line.continuation) for line in lines):
+            header.message = header.message._replace(text=lines[0].message.text)
+            if reading := self._reading(header.message, None):
+                self._add(header, reading)
+
     def _read_traceback(self, header: Record) -> None:
         self._tally.saw_log = True
         exception = tracebacks.ending(header)
         if exception is None:
             self._add(header, _Reading("traceback-cut-off", None), ends_run=True)
         elif exception.message.level != "exception":  # named like no other exception, so nothing else reads it as one
-            matches = self._matcher.matches(exception.message, exception.continuation)
-            self._read_failure(exception, matches[0] if matches else None)
+            self._read_failure(exception, self._match_alone(exception.message, exception.continuation))
 
     def _explain_failure(self, record: Record, match: Match | None) -> tuple[Record, Match | None]:
         """The line that accounts for an exception or fatal line, and its rule if it has one."""
@@ -191,10 +202,10 @@ class Collector:
             return record, match
         is_wrapper = tracebacks.is_wrapper(record)
         for line in tracebacks.explanation_lines(record):
-            matches = self._matcher.matches(line.message, line.continuation)
-            rule = matches[0].rule if matches else None
+            match = self._match_alone(line.message, line.continuation)
+            rule = match.rule if match else None
             if rule and not rule.calm and (is_wrapper or (rule.impact == "fatal" and not rule.follows_any_failure)):
-                return line, matches[0]
+                return line, match
         return tracebacks.innermost(record), None
 
     def _read_failure(self, record: Record, match: Match | None) -> None:

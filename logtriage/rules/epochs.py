@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from logtriage._limits import RANKS_PER_GROUP
+from logtriage.ingest.headers import PROGRESS
 from logtriage.ingest.records import Record, end_of_log
 from logtriage.ingest.window import Position, Window
 from logtriage.rules.events import RisingLoss
@@ -64,6 +65,8 @@ class EpochTracker:
             text = record.message.text
             if _FINISHED.match(text) and (loss := _LOSS.search(text)) and math.isfinite(float(loss[1])):
                 run.add(float(loss[1]), record.position)
+                return
+            if PROGRESS.match(text):  # the epoch's last step, whatever it says
                 return
 
     def rising(self, window: Window, rule: str) -> list[tuple[RisingLoss, list[Position]]]:

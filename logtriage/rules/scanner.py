@@ -9,6 +9,7 @@ import itertools
 from collections import Counter
 
 from logtriage._limits import KIB, RECORD_BYTES
+from logtriage.ingest.headers import HEADER_START
 from logtriage.ingest.prefilter import Prefilter
 from logtriage.ingest.records import records_in
 from logtriage.ingest.streams import CHUNK_BYTES, Chunks
@@ -21,6 +22,7 @@ _MASK = bytes.maketrans(b"123456789\r", b"000000000\n")
 _REPEATS_TO_SETTLE = 32
 _SHAPES = 10_000
 _SHAPE_BYTES = 2 * KIB
+_LONGEST_PREFIX = 48
 # Counting a window at once pays when a settled line comes at least this often.
 _DENSE_BYTES_PER_LINE = 600
 
@@ -67,7 +69,7 @@ class _Scanner:
 
     def _read_candidates(self, start: int, stop: int) -> None:
         window, settled, skim = self._window, self._settled, self._collector.skim
-        data, segment_at = window.data, window.segment_at
+        data, segment_at, find_header = window.data, window.segment_at, HEADER_START.search
         resume = self._resume - window.base
         for offset in self._prefilter.starts(data, start, stop):
             if offset < resume:
@@ -75,7 +77,13 @@ class _Scanner:
             begin, resume, was_cut = segment_at(offset)
             raw = data[begin:resume]
             shape = raw.translate(_MASK)
-            if counter := settled.get(shape):
+            counter = settled.get(shape)
+            # A progress bar before a header holds no literal, yet would make every line's shape differ.
+            glued = not counter and offset - begin > _LONGEST_PREFIX and find_header(data, begin, offset)
+            if glued and glued.start() - begin > _LONGEST_PREFIX:
+                shape = shape[glued.start() - begin :]
+                counter = settled.get(shape)
+            if counter:
                 counter.count += 1
                 self._repeats += 1
             elif not skim(raw):
@@ -88,14 +96,16 @@ class _Scanner:
     def _read_line(self, shape: bytes, start: int, end: int) -> None:
         records = records_in(self._window, start, end)
         counters = [self._collector.read(record) for record in records]
-        if len(counters) != 1 or len(shape) > _SHAPE_BYTES or len(self._settled) >= _SHAPES:
+        if not counters or any(counter is not IGNORED for counter in counters[:-1]):
             return
-        counter = counters[0]
+        if len(shape) > _SHAPE_BYTES or len(self._settled) >= _SHAPES:
+            return
+        counter = counters[-1]
         previous, streak = self._streaks.pop(shape, (IGNORED, 0))
         if counter is None:
             return
         streak = streak + 1 if previous is counter else 1
-        if streak == _REPEATS_TO_SETTLE and self._collector.ignores_digits(records[0]):
+        if streak == _REPEATS_TO_SETTLE and self._collector.ignores_digits(records[-1]):
             self._settled[shape] = counter
             return
         if len(self._streaks) >= _SHAPES:

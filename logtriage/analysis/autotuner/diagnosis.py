@@ -84,7 +84,7 @@ def _best_fit(side: Side, fits: list[Fit], precision: Fit | None, replay: Replay
 def _anchors(diagnosis: Diagnosis) -> bool:
     """Whether this match could not have come from an op that was rebuilt wrongly."""
     fit = diagnosis.fit
-    if not fit or fit.hypothesis.is_fitted or len(fit.excess) < POINTS_TO_FIT:
+    if not fit or fit.hypothesis.is_fitted:
         return False
     return fit.mechanism not in ("unwritten", "activation_added")
 
@@ -93,7 +93,8 @@ def diagnose(replay: Replay) -> Diagnosis:
     strays = [index for index, side in enumerate(replay.sides) if not side.is_right]
     if not strays:
         return Diagnosis(replay, "benign_precision", "proven", "rounding")
-    found = [_diagnose_side(replay, index) for index in strays]
+    can_be_confirmed = len(strays) == 1 or len(replay.indices) >= POINTS_TO_FIT
+    found = [_diagnose_side(replay, index) for index in strays if can_be_confirmed]
     if len(found) == 1:
         return found[0]
     if not any(map(_anchors, found)):

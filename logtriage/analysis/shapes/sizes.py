@@ -119,7 +119,8 @@ def total_hints(got: int, wanted: int, in_input_pipeline: bool) -> Iterator[Hint
     """Why a tensor might have `got` values instead of `wanted`, the most specific reason first."""
     batches = _batch_readings(got, wanted)
     of_images = [reading for reading in batches if image(reading[1])]
-    is_one_image = in_input_pipeline or bool(image(got) and image(wanted))
+    have, want = image(got), image(wanted)
+    is_one_image = in_input_pipeline or bool(have and want and have[1] == want[1])
     if is_one_image or got > wanted:
         yield from dtype_hints(got, wanted)
     yield from channel_hints(got, wanted)
@@ -128,6 +129,7 @@ def total_hints(got: int, wanted: int, in_input_pipeline: bool) -> Iterator[Hint
     if reading := next(iter(of_images or batches), None):
         yield _batch_hint(got, wanted, *reading)
     yield from (replicas(ways, f"{wanted} = {ways} x {got}.") for ways in REPLICAS if wanted == ways * got)
+    yield from image_hints(got, wanted)
     yield from list(_batched_image_hints(got, wanted))[:1]
     yield from dtype_hints(got, wanted)
 

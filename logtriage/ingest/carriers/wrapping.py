@@ -46,31 +46,43 @@ def rejoin(lines: Lines, glue: Glue) -> Lines:
         yield joined
 
 
-def _same_rank_prefix(line: str, following: str) -> bool:
-    """A launcher labels whole lines, so a line with its label is no continuation."""
-    return bool(strip_prefixes(line)[1] and strip_prefixes(following)[1] and not following[0].isdigit())
+def _both_labelled(line: str, following: str) -> bool:
+    """Launchers and viewers label whole lines, so a line with a label of its own is no continuation."""
+    texts = line.removeprefix("> "), following.removeprefix("> ")
+    return all(strip_prefixes(text)[0] != text for text in texts)
+
+
+def _is_proof_of_wrapping(line: str, following: str) -> bool:
+    """Whether this one line break is enough, as it must be when a single message was pasted."""
+    if not _LOGGED.search(line):
+        return False
+    in_word = line[-1].isalpha() and following[0].islower() and ":" not in following.partition(" ")[0]
+    after_header = line.endswith("]") and following[0] == " "
+    return in_word or after_header or len(line) in _USUAL_WIDTHS or (line[-1].isdigit() and following[0].isdigit())
 
 
 def _hard_width(sample: list[str], narrowest: int) -> int | None:
     """A width at which different lines stop in the middle of a word."""
     cuts: dict[int, set[str]] = defaultdict(set)
+    proven = set()
     for line, following in itertools.pairwise(sample):
-        if not narrowest <= len(line) <= _WIDEST or starts_record(following) or _same_rank_prefix(line, following):
+        if not narrowest <= len(line) <= _WIDEST or starts_record(following) or _both_labelled(line, following):
             continue
         following = following.removeprefix("> ")
-        if line.endswith(".") or following[0].isupper() or following.startswith(("\t", "  ", "(", "%")):
+        if line.endswith(".") or following.startswith(("\t", "  ", "(", "%")):
             continue
-        if line[:20] != following[:20] and not PROGRESS.search(line):
+        if line[:20] == following[:20] or PROGRESS.search(line):
+            continue
+        if _is_proof_of_wrapping(line, following):
+            proven.add(len(line))
+        if not following[0].isupper():
             cuts[len(line)].add(line[-20:].translate(_DIGITS))
-            in_number = line[-1].isdigit() and following[0].isdigit()
-            if _LOGGED.search(line) and (len(line) in _USUAL_WIDTHS or in_number):
-                cuts[len(line)].add("enough on its own")
-    width = max(cuts, key=lambda length: (len(cuts[length]), length), default=0)
-    return width if width and len(cuts[width]) >= 2 else None
+    proven |= {width for width, endings in cuts.items() if len(endings) >= 2}
+    return max(proven, key=lambda width: (len(cuts[width]), width), default=None)
 
 
 def _is_folded(line: str, following: str, width: int) -> bool:
-    if starts_record(following) or following[0].isspace() or _same_rank_prefix(line, following):
+    if starts_record(following) or following[0].isspace() or _both_labelled(line, following):
         return False
     return len(line) + 1 + len(following.split(" ", 1)[0]) > width
 
@@ -84,7 +96,7 @@ def detect(sample: list[str]) -> Stage | None:
     if width := _hard_width(sample, max(longest, _NARROWEST)):
 
         def hard(line: str, following: str) -> str | None:
-            if len(line) not in (width, width - 1) or starts_record(following) or _same_rank_prefix(line, following):
+            if len(line) not in (width, width - 1) or starts_record(following) or _both_labelled(line, following):
                 return None
             # One short of the width: the copy trimmed a trailing space.
             return " " * (width - len(line))
