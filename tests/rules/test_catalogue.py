@@ -1,0 +1,80 @@
+import re
+
+import pytest
+
+import logtriage
+from logtriage.rules import matcher
+from logtriage.rules.catalogue import load_catalogue
+from logtriage.rules.samples import problems
+from tests.support import ROOT, only
+
+RULE = re.search(r"```toml\n(.*?)```", (ROOT / "docs/writing-rules.md").read_text(), re.DOTALL)[1]
+LINE = "ERROR:loader:feature store timed out after 30 s\n"
+
+
+def folder(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "mine.toml").write_text(text, encoding)
+    return tmp_path
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_documented_rule_works(tmp_path, encoding):
+    finding = only(LINE, patterns=folder(tmp_path, RULE, encoding))
+    assert (finding.title, finding.fields) == ("The feature store did not answer within 30 s", {"seconds": 30})
+    catalogue = load_catalogue([tmp_path])
+    assert list(problems(catalogue["feature-store-timeout"], catalogue)) == []
+
+
+def test_a_users_rule_replaces_a_built_in_one(tmp_path):
+    patterns = folder(tmp_path, RULE.replace("feature-store-timeout", "gpu-oom"))
+    assert only(LINE, patterns=patterns).rule == "gpu-oom"
+
+
+def test_a_rule_that_loses_its_sample_is_reported(tmp_path):
+    catalogue = load_catalogue([folder(tmp_path, RULE.replace("seconds = 30", "seconds = 31"))])
+    assert "sample 1 gives the fields" in next(problems(catalogue["feature-store-timeout"], catalogue))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ('verdict = "environment"\n', "", "the key `verdict` is missing"),
+        ('"environment"', '"bad"', "`verdict`: Input should be"),
+        ('"environment"', '"harmless"', "must have the impact 'none'"),
+        ("advice =", "advise =", "the key `advise` is not known"),
+        (r"\d+) ?s", r"\d+ ?s", "is invalid"),
+        ('fields = { seconds = "int" }\nv', "v", "'seconds' has no type"),
+        ("{seconds} s", "{minutes} s", "{minutes} is not a field"),
+        ('["feature store timed out"]', '["fs"]', "at least 4 characters"),
+        ("advice =", 'explains = ["nothing"]\nadvice =', "'nothing', which is no rule"),
+        ("advice =", 'analyser = "conv"\nadvice =', "built-in rules only"),
+        ("near_misses", RULE.partition("\n")[2] + "#", "already used"),
+    ],
+)
+def test_a_broken_rule_is_named_with_its_file_and_reason(tmp_path, old, new, reason):
+    with pytest.raises(logtriage.PatternError) as error:
+        load_catalogue([folder(tmp_path, RULE.replace(old, new, 1))])
+    assert re.search(rf"mine\.toml: rule 'feature-store-timeout': .*{re.escape(reason)}", str(error.value))
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("id = ", "not valid TOML"),
+        ("format = 2", "format 2"),
+        ("[rule]\nid = 'a'", r"\[\[rule"),
+        ("[[rules]]", "`rules`"),
+    ],
+)
+def test_a_broken_file_is_named(tmp_path, text, reason):
+    with pytest.raises(logtriage.PatternError, match=rf"mine\.toml: .*{reason}"):
+        load_catalogue([folder(tmp_path, text)])
+
+
+def test_a_slow_regex_is_reported_by_id(tmp_path, monkeypatch):
+    monkeypatch.setattr(matcher, "REGEX_SECONDS", 0.05)
+    slow = RULE.replace(r"(?P<seconds>\d+) ?s", r"(?P<seconds>(\d|\d\d)+)+(?<=x)")
+    report = logtriage.triage(LINE.replace("30", "3" * 200), patterns=folder(tmp_path, slow))
+    assert any(
+        finding.rule == "rule-timeout" and "feature-store-timeout" in finding.title for finding in report.findings
+    )
