@@ -115,9 +115,8 @@ def against_drain3(folder: Path) -> None:
     for kind in ("train", "flood"):
         log = str(folder / f"{kind}-slice")
         usage = best({"ours": [*TRIAGE, log], "drain3": [sys.executable, "-c", DRAIN3, log]}, 1)
-        rows.append(
-            [kind, usage["ours"].seconds, usage["drain3"].seconds, usage["drain3"].seconds / usage["ours"].seconds]
-        )
+        ours, theirs = usage["ours"].seconds, usage["drain3"].seconds
+        rows.append([kind, ours, theirs, theirs / ours])
     print(tabulate(rows, [f"first {SLICE_MB} MB", "s", "drain3 s", "drain3 / ours"], floatfmt=".2f"), end="\n\n")
 
 
