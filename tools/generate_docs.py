@@ -21,8 +21,14 @@ in full. Where a rule has an analyser, the log's numbers can change the verdict 
 """
 
 
+def _portable(part: dict[str, object]) -> dict[str, object]:
+    """Without the keywords that only some releases of pydantic write."""
+    dropped = {"propertyNames", *(["enum"] if "const" in part else [])}
+    return {key: value for key, value in part.items() if key not in dropped}
+
+
 def _schema(model: type[BaseModel]) -> str:
-    schema = model.model_json_schema(mode="serialization")
+    schema = json.loads(json.dumps(model.model_json_schema(mode="serialization")), object_hook=_portable)
     return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}, indent=2) + "\n"
 
 

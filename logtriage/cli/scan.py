@@ -1,8 +1,11 @@
 """`tf-triage scan`."""
 
+# typer 0.12.3 cannot read `X | None`.
+# ruff: noqa: UP045
+
 import sys
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -60,8 +63,10 @@ def command(
     patterns: options.PatternsOption = None,
     expect_gpu: options.ExpectGpuOption = False,
     redact: options.RedactOption = False,
-    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Local processes. Default: one a core.")] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    jobs: Annotated[
+        Optional[int], typer.Option(min=1, metavar="N", help="Local processes. Default: one a core.")
+    ] = None,
+    scheduler: Annotated[Optional[str], typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
 ) -> None:
     """Read many logs: print a row for each, then their causes ranked by the number of logs.
 

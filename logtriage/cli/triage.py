@@ -1,10 +1,13 @@
 """The bare command: read one log, or hand many to the scan."""
 
+# typer 0.12.3 cannot read `X | None`.
+# ruff: noqa: UP045
+
 import contextlib
 import sys
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Optional
 
 import typer
 
@@ -69,7 +72,7 @@ def _read(
 def command(
     context: typer.Context,
     files: Annotated[
-        list[str] | None,
+        Optional[list[str]],
         typer.Argument(
             metavar="[FILE]...", help="Default: standard input. Several, a folder, a glob or a bundle are scanned."
         ),
@@ -82,7 +85,7 @@ def command(
     expect_gpu: options.ExpectGpuOption = False,
     redact: options.RedactOption = False,
     rerun: Annotated[
-        Rerun | None, typer.Option(help="Also run each flagged op through this framework's CPU kernels.")
+        Optional[Rerun], typer.Option(help="Also run each flagged op through this framework's CPU kernels.")
     ] = None,
     _version: Annotated[
         bool, typer.Option("--version", is_eager=True, callback=_print_version, help="Print the version.")

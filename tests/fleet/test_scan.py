@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import gzip
 import io
@@ -7,6 +8,7 @@ import os
 import signal
 import subprocess
 import tarfile
+import time
 import zipfile
 
 import fsspec
@@ -193,19 +195,25 @@ def test_a_log_that_kills_its_worker_is_one_row(tmp_path, monkeypatch):
     assert found == expected[:5] + expected[6:]
 
 
+def open_once_read(pipe, process):
+    while process.poll() is None:
+        with contextlib.suppress(OSError):
+            return os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
+        time.sleep(0.05)
+    pytest.fail("the scan ended before it reached the pipe")
+
+
 def test_ctrl_c_still_finishes_the_document(tmp_path):
     many_logs(tmp_path / "logs", fanout.BATCH_LOGS)
     os.mkfifo(tmp_path / "pipe")
     command = [*COMMAND, "scan", tmp_path / "logs", tmp_path / "pipe", "--jobs", "1", "--format", "json"]
     # A shell starts its background jobs with SIGINT ignored.
     heed = functools.partial(signal.signal, signal.SIGINT, signal.default_int_handler)
-    # Opening the pipe returns once the scan has printed the first batch and waits for the next log.
-    with (
-        open(tmp_path / "out", "w") as output,
-        subprocess.Popen(command, stdout=output, preexec_fn=heed) as process,
-        open(tmp_path / "pipe", "w"),
-    ):
+    with open(tmp_path / "out", "w") as output, subprocess.Popen(command, stdout=output, preexec_fn=heed) as process:
+        # The scan opens the pipe once it has printed the first batch, and then waits on it.
+        writer = open_once_read(tmp_path / "pipe", process)
         process.send_signal(signal.SIGINT)
+        os.close(writer)
         assert process.wait(300) == 130
     result = json.loads((tmp_path / "out").read_text())
     assert len(result["logs"]) == result["totals"]["logs"] == fanout.BATCH_LOGS
