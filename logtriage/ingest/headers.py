@@ -61,6 +61,7 @@ _NAME = r"(?:[a-z_]\w*\.)*(?:_?[A-Z]\w*(?:Error|Exception)|Exception|KeyboardInt
 EXCEPTION = re.compile(rf"{_NAME}(?=:|$| \(see above| [A-Z_]{{6,}}: )")
 _EMBEDDED_EXCEPTION = re.compile(rf"(?<![A-Za-z_.]){_NAME}: \S")
 _AFTER_PROGRESS = re.compile(r"(?:loss: \S*\d|/s\]|/it\]|/step)$")
+TRACEBACK = "Traceback (most recent call last)"
 PROGRESS = re.compile(r"\d+/(?:\d+|Unknown) (?:[\[━-]|\d)|\d+%\||Epoch \d+/\d+|\d+it \[")
 
 # Where a C++ header's time stamp starts, for a reader that has not decoded the line.
@@ -109,6 +110,16 @@ def _headerless(text: str, rank: str | None) -> Message:
 
 def parse_line(raw: bytes) -> list[Message]:
     line, rank = strip_prefixes(plain(decode(raw)))
+    start = line.find(TRACEBACK)
+    if start < 0 or not line[start + len(TRACEBACK) :].strip(": ─╮"):
+        return _messages(line, rank)
+    # A traceback that lost its line breaks.
+    exception = _EMBEDDED_EXCEPTION.search(line, start)
+    end = exception.start() if exception else start + len(TRACEBACK)
+    return [*_messages(line[:start], rank), Message(TRACEBACK, rank=rank), *_messages(line[end:], rank)]
+
+
+def _messages(line: str, rank: str | None) -> list[Message]:
     headers: list[tuple[int, int, Message]] = []
     searched = 0
     for location in _LOCATION.finditer(line):

@@ -15,6 +15,7 @@ _PREFIX = re.compile(
     | \[(?P<pod>pod/[\w./-]+)\][ ]
     | (?P<compose>[A-Za-z][\w.-]*[-_]\d+)\ +\|[ ]
     | \ {0,5}(?P<slurm>\d{1,6}):(?:\ |$)
+    | E\ {3,}(?=[\w.]+(?:Error|Exception):)                                            # pytest
     | \ {0,3}>\ ?
     | \#{1,6}[ ]
     """,

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 from logtriage._limits import CONTEXT_BYTES, RANKED_CONTEXT_BYTES
-from logtriage.ingest.headers import PROGRESS, Message, parse_line
+from logtriage.ingest.headers import PROGRESS, TRACEBACK, Message, parse_line
 from logtriage.ingest.window import Position, Window
 
 # Other ranks may write this many lines between two lines of one message.
@@ -54,7 +54,7 @@ class Record:
         """The lines that continue this message."""
         for record in itertools.islice(self.after(), lines):
             text = record.message.text
-            if record.message.has_header or PROGRESS.match(text) or "Traceback (most recent" in text:
+            if record.message.has_header or PROGRESS.match(text) or TRACEBACK in text:
                 return
             yield record
 
@@ -66,7 +66,9 @@ class Record:
 
     def before(self, holding: bytes = b"", reach: int | None = None) -> Iterator["Record"]:
         """Earlier records of the same rank, nearest first; only from lines with `holding` in them, if given."""
-        yield from self._siblings(range(self._part - 1, -1, -1))
+        yield from (
+            one for one in self._siblings(range(self._part - 1, -1, -1)) if holding in one.message.text.encode()
+        )
         reach = reach or (RANKED_CONTEXT_BYTES if self.message.rank else CONTEXT_BYTES)
         for start, end in self._window.segments_before(self._start, reach, holding):
             for record in reversed(records_in(self._window, start, end)):

@@ -1,9 +1,10 @@
 """Turns records into grouped events."""
 
+import itertools
 from collections.abc import Callable, Hashable
 from typing import NamedTuple, cast
 
-from logtriage.ingest.headers import LONE_WARNING, PROGRESS, Message
+from logtriage.ingest.headers import LONE_WARNING, PROGRESS, TRACEBACK, Message
 from logtriage.ingest.records import Record
 from logtriage.ingest.window import Window
 from logtriage.rules import tracebacks, unknown
@@ -17,6 +18,7 @@ from logtriage.rules.tally import UNKNOWN_WARNING, Count, Group, Tally
 _SEQUENCES = ("difference", "epochs", "conv", "gemm", "triton")
 # An error's context is looked up until it is found, but not for every copy in a flood.
 _CONTEXT_LOOKUPS = 12
+_WRAPPED_LINES = 3
 _OTHER_DIGITS = [str.maketrans("0123456789", digit * 10) for digit in "17"]
 # Stands for every line that says nothing.
 IGNORED = Count()
@@ -64,7 +66,7 @@ class Collector:
             self._tally.saw_log = True
         if tracebacks.is_source_code(record) or self._blocks.is_claimed(record):
             return IGNORED
-        if tracebacks.TRACEBACK in message.text:
+        if TRACEBACK in message.text:
             self._read_traceback(record)
             return None
         if not message.text and message.level in ("warning", "error"):
@@ -74,12 +76,14 @@ class Collector:
         for match in matches:
             self._note_environment(message, match)
         best = matches[0] if matches else None
+        if not best or best.rule.priority < 0:  # a catch-all may match the first half of a wrapped line
+            best = self._match_wrapped(record, best)
         if best and best.rule.analyser in _SEQUENCES:
             return self._read_sequence(record, best)
         if message.level in ("exception", "fatal"):
             self._read_failure(record, best)
             return None
-        reading = self._reading(message, best or self._match_wrapped(record))
+        reading = self._reading(message, best)
         return self._add(record, reading) if reading else IGNORED
 
     def ignores_digits(self, record: Record) -> bool:
@@ -101,18 +105,23 @@ class Collector:
             return _Reading(UNKNOWN_WARNING, unknown.template(message.text))
         return None
 
-    def _match_wrapped(self, record: Record) -> Match | None:
-        """Try an alarming line again with the next one attached: a wrap may have split its literal."""
+    def _match_wrapped(self, record: Record, best: Match | None = None) -> Match | None:
+        """Try an alarming line again with the next ones attached: a wrap may have split its key phrase."""
         message = record.message
         if message.level in ("none", "info") or message.text.endswith("."):
-            return None
-        following = next(record.body(1), None)
-        if not following or following.message.level != "none":
-            return None
-        if self._matcher.matches(following.message, following.continuation):  # it is read in its own turn
-            return None
-        joined = (message._replace(text=message.text + glue + following.message.text) for glue in (" ", ""))
-        return next(filter(None, (self._match_alone(whole, following.continuation) for whole in joined)), None)
+            return best
+        following = list(itertools.takewhile(self._is_loose_text, record.body(_WRAPPED_LINES)))
+        for glue in (" ", "") if following else ():
+            whole = message._replace(text=glue.join([message.text, *(line.message.text for line in following)]))
+            match = next(iter(self._matcher.matches(whole, following[-1].continuation)), None)
+            if match and (not best or match.rule.priority > best.rule.priority):
+                self._note_environment(message, match)
+                return match
+        return best
+
+    def _is_loose_text(self, record: Record) -> bool:
+        """Whether nothing will be made of this line in its own turn."""
+        return record.message.level == "none" and not self._matcher.matches(record.message, record.continuation)
 
     def _match_alone(self, message: Message, continuation: Callable[[], str]) -> Match | None:
         """The winning rule, unless it is one that needs the message's neighbours."""
@@ -196,7 +205,6 @@ class Collector:
 
     def _explain_failure(self, record: Record, match: Match | None) -> tuple[Record, Match | None]:
         """The line that accounts for an exception or fatal line, and its rule if it has one."""
-        match = match or self._match_wrapped(record)
         # A rule that finds a message harmless was not written about a crash.
         if match and (not match.rule.calm or match.rule.covers_exception):
             return record, match

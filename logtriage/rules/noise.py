@@ -7,9 +7,8 @@ import re
 from collections.abc import Sequence
 
 from logtriage._limits import MIB, RECORD_BYTES
-from logtriage.ingest.headers import PROGRESS, Message, parse_line
+from logtriage.ingest.headers import PROGRESS, TRACEBACK, Message, parse_line
 from logtriage.rules.matcher import Match, Matcher
-from logtriage.rules.tracebacks import TRACEBACK
 
 _CONTINUATION_LINES = 10
 _SOURCE_FILE_BYTES = 2 * MIB

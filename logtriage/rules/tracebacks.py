@@ -4,9 +4,9 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
+from logtriage.ingest.headers import TRACEBACK
 from logtriage.ingest.records import Record
 
-TRACEBACK = "Traceback (most recent call last)"
 _LONGEST = 600
 _FRAME = re.compile(
     r'File "(?P<path>[^"]+)", line (?P<line>\d+)(?:, in (?P<function><[^>]*>|\S+))?'

@@ -67,6 +67,8 @@ def test_an_unknown_error_and_its_python_copy_are_one_finding():
     [
         (TRACEBACK + "KeyError: 'x'\n", "unknown-exception", "fatal"),
         (TRACEBACK + "socket.timeout: timed out\n", "unknown-exception", "fatal"),
+        (TRACEBACK.replace("\n", " ") + "KeyError: 'x'\n", "unknown-exception", "fatal"),
+        ("E       KeyError: 'x'\n", "unknown-exception", "fatal"),
         (TRACEBACK + "StopIteration\n", "unknown-exception", "fatal"),
         (TRACEBACK + "TypeError: in user code:\n\n    File \"m.py\", line 1, in f  *\n\n    TypeError: odd\n", "unknown-exception", "fatal"),
         (TRACEBACK, "traceback-cut-off", "fatal"),

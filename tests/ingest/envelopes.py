@@ -78,6 +78,10 @@ def hard_wrapped(width):
     return lambda log: "".join(part + "\n" for line in lines(log) for part in pieces(line, width))
 
 
+def folded(width):
+    return lambda log: "".join(textwrap.fill(line, width, break_long_words=False) + "\n" for line in lines(log))
+
+
 def powershell(log):
     first, *rest = lines(log)
     block = ["At line:1 char:1", "+ python train.py > train.log 2>&1", "+ ~~~~~~~~~~~~~~~",
@@ -133,6 +137,8 @@ ENVELOPES = {
     "hard-wrap-80": hard_wrapped(80),
     "hard-wrap-57": hard_wrapped(57),
     "hard-wrap-133": hard_wrapped(133),
+    "folded-72": folded(72),
+    "folded-100": folded(100),
     "markdown-quote": prefixed("> "),
     "markdown-bold": lambda log: "".join(f"**{line.strip()}**\n" if line.strip() else "\n" for line in lines(log)),
     "lost-indentation": lambda log: "".join(line.strip() + "\n" for line in lines(log)),

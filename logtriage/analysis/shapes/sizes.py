@@ -65,7 +65,7 @@ def channels(got: int, wanted: int, arithmetic: str) -> Hint:
 
 def channel_hints(got: int, wanted: int) -> Iterator[Hint]:
     for have, want in ((1, 3), (3, 1), (4, 3), (3, 4)):
-        if got * want == wanted * have and got % have == 0:
+        if got * want == wanted * have and got % have == 0 and got // have >= _SMALLEST_IMAGE**2:
             yield channels(have, want, f"{got} = {got // have} x {have}, and {wanted} = {got // have} x {want}.")
 
 
