@@ -17,7 +17,8 @@ _UNWRITTEN_SHARE = 0.001
 
 def _softmax(values: Floats) -> Floats:
     powers: Floats = np.exp(values - values.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)
+    powers /= powers.sum(axis=-1, keepdims=True)
+    return powers
 
 
 def _gelu(values: Floats) -> Floats:

@@ -20,7 +20,7 @@ def _typical_size(values: Floats) -> float:
 
 
 class Discrepancy:
-    """Errors are relative to each value's size, or the array's typical size if larger: small values come by cancellation.
+    """Errors are relative to each value's size, but at least the typical size, as small values come by cancellation.
 
     `printing` is how much printing may have moved the two arrays apart.
     """
@@ -36,8 +36,10 @@ class Discrepancy:
         self.as_rounding = self.measure(Hypothesis("rounding", self.reference))
 
     def measure(self, hypothesis: Hypothesis) -> Fit:
+        # Scaling a result scales its rounding errors too.
+        factor = abs(float(hypothesis.details.get("factor", 1.0)))
         with np.errstate(over="ignore"):
-            return measure(hypothesis, self.candidate, self.magnitude, self._allowance)
+            return measure(hypothesis, self.candidate, factor * self.magnitude, self._allowance)
 
     @cached_property
     def gaps(self) -> Floats:

@@ -218,6 +218,41 @@ def test_state_and_settings_are_left_alone(k):
     assert not any("call" in vars(layer) for layer in model.layers)
 
 
+def test_cancellation_is_not_called_a_bug():
+    weights = tf.constant(normal(6, 64))
+
+    @tf.function
+    def residue(x):
+        """Zero but for rounding, which depends on the order of the sum."""
+        y = x @ weights
+        return tf.reduce_sum(y, 1) - tf.reduce_sum(y[:, ::-1] if tf.executing_eagerly() else tf.roll(y, 3, 1), 1)
+
+    assert check(residue, normal(32, 6)).verdict == "undetermined"
+
+
+def test_a_seed_that_xla_draws_differently_is_not_called_a_bug():
+    report = check(tf.function(lambda x: x + tf.random.stateless_normal(x.shape, (1, 2))), normal(8, 6))
+    assert (report.verdict, report.exit_status()) == ("undetermined", 0)
+
+
+def test_another_shape_in_graph_mode_puts_results_at_risk():
+    assert check(tf.function(lambda x: x if tf.executing_eagerly() else x[1:]), normal(8, 6)).exit_status() == 1
+
+
+@both_keras
+def test_a_model_that_has_been_trained(k):
+    model, x = around(k)
+    model.compile("adam", "mse", metrics=["mae"])
+    model.train_on_batch(x, normal(8, 4))
+    report = check(model, x)
+    assert (rules(report), "float64" in report.findings[0].evidence[0]) == (["check-runs"], True)
+
+
+@both_keras
+def test_a_model_that_was_never_called(k):
+    assert rules(check(k.Sequential([k.layers.Dense(3), k.layers.Dropout(0.5)]), normal(4, 6))) == ["check-runs"]
+
+
 def test_wrong_usage():
     with pytest.raises(TriageError, match="expected a Keras model"):
         check(len, normal(2, 2))

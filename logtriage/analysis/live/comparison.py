@@ -72,7 +72,7 @@ def _unexplained(discrepancy: Discrepancy) -> Words:
         advice.append(f"If any step ran in {name}, rounding explains it: pass `--dtype {name}`.")
     return (
         "The results differ by more than rounding, and no known fault fits",
-        "A bug, different inputs, weights or random numbers, or rounding that later steps amplified could each do this.",
+        "A bug, different inputs, weights or random numbers, or amplified rounding could each do this.",
         advice,
     )
 

@@ -67,7 +67,7 @@ def judge(
     simulated: Iterable[Hypothesis] = (),
     has_layout: bool = True,
 ) -> Judgement:
-    """`tf32` is the wider tolerance, if TF32 may have been in use. `simulated` are faults that the caller can replay."""
+    """`tf32` is the wider tolerance, if TF32 may have been in use. `simulated` are faults that the caller replayed."""
     if special := _non_finite(discrepancy):
         return special
     if discrepancy.is_within(tolerance):

@@ -116,7 +116,7 @@ def _table(results: list[ProbeResult]) -> Table:
 
 def _summary(results: list[ProbeResult], device: str) -> Finding:
     passed = sum(not result.finding for result in results)
-    is_clear = passed == len(results)
+    share = "All" if passed == len(results) else f"{passed} of"
     tf32 = "TF32 is on: float32 products keep about three digits, which is the default and rarely matters. "
     return Finding(
         rule="doctor-probes",
@@ -124,7 +124,7 @@ def _summary(results: list[ProbeResult], device: str) -> Finding:
         impact="none",
         confidence="proven",
         mechanism="tf32" if any(result.used_tf32 for result in results) else "rounding",
-        title=f"{'All' if is_clear else f'{passed} of'} {len(results)} probes are right on the {device}, up to rounding",
+        title=f"{share} {len(results)} probes are right on the {device}, up to rounding",
         evidence=["Against float64 on the CPU:"],
         table=_table(results),
         explanation=(tf32 if any(result.used_tf32 for result in results) else "")

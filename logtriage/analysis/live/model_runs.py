@@ -3,19 +3,22 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from logtriage._terms import Impact
 from logtriage.analysis.live import describe
 from logtriage.analysis.live.judgement import Judgement
 from logtriage.numerics.discrepancy import Discrepancy
 from logtriage.report.model import Finding, Table
 
-Confirmation = Literal["confirmed", "vanishes", "only_observed", "no_effect", "baseline"]
+Confirmation = Literal["confirmed", "vanishes", "only_observed", "no_effect", "random", "baseline"]
 
+_NOTICEABLE = 0.02
 _CONFIRMATIONS: dict[Confirmation, str] = {
     "confirmed": "The untouched model's output is off too, so watching the layers did not cause this.",
-    "vanishes": "The fault vanishes when the layers' outputs are observed, so it lies in how ops are fused. "
-    "Printing a layer's output will not show it.",
+    "vanishes": "The fault vanishes when the layer's output is observed, so it lies in how the compiler joins one "
+    "op to the next. The values are the untouched model's outputs.",
     "only_observed": "This shows only while layers are observed: the untouched model's output is right for this input.",
     "no_effect": "It does not reach the output for this input, so the untouched model could not confirm it.",
+    "random": "The untouched model's output is random, so it could not confirm this.",
     "baseline": "This is the model in its own precision against a float64 copy rebuilt from its config. The layer may "
     "lose precision, depend on its dtype, or hold state that the copy lacks.",
 }
@@ -40,6 +43,8 @@ class Outcome:
     divergence: Divergence | None = None
     # Why it did not run, or not to the end.
     failure: str | None = None
+    # What that failure leaves open.
+    gap: Impact = "unknown"
 
     @property
     def status(self) -> str:
@@ -51,14 +56,16 @@ def _run_table(outcomes: list[Outcome]) -> Table:
     return Table(columns=["run", "output error", "result"], rows=rows)
 
 
-def _advice(divergence: Divergence, outcomes: list[Outcome]) -> list[str]:
+def _advice(divergence: Divergence, runs: list[str], outcomes: list[Outcome]) -> list[str]:
     if divergence.confirmation == "baseline":
         return ["Compute this layer in a wider type (its `dtype` argument), and check again."]
-    if divergence.confirmation in ("only_observed", "no_effect"):
-        return ["Check again with a batch of real data."]
+    if divergence.confirmation in ("only_observed", "no_effect", "random"):
+        return ["Check again with a batch of real data, and with any randomness off."]
     agreeing = [one.run for one in outcomes if one.status == "agrees"]
     advice = [f"Until it is fixed, use a run that agrees: {', '.join(agreeing)}."] if agreeing else []
-    if divergence.judgement.mechanism == "activation_skipped":
+    if divergence.culprit.endswith(("(LSTM)", "(GRU)")) and not runs[0].startswith("CPU"):
+        advice.append("Try the layer with `use_cudnn=False` (Keras 3).")
+    if divergence.judgement.mechanism == "activation_skipped" and "GPU:0 graph" in runs:
         advice.append("On tensorflow-metal, `tf.maximum(x, 0)` after the layer is reported to restore a lost ReLU.")
     return [
         *advice,
@@ -82,15 +89,15 @@ def _divergence_finding(divergence: Divergence, runs: list[str], outcomes: list[
     if judgement.mechanism == "unexplained" and judgement.verdict == "undetermined":
         doubt = "A tie in a comparison, random numbers or cancellation can do this on a healthy machine; so can a bug."
     sentences = describe.reproduction(judgement), _CONFIRMATIONS[divergence.confirmation], doubt
-    finding.explanation, finding.advice = " ".join(filter(None, sentences)), _advice(divergence, outcomes)
+    finding.explanation, finding.advice = " ".join(filter(None, sentences)), _advice(divergence, runs, outcomes)
     return finding
 
 
-def open_question(rule: str, title: str, explanation: str, advice: str) -> Finding:
+def open_question(rule: str, title: str, explanation: str, advice: str, impact: Impact = "unknown") -> Finding:
     return Finding(
         rule=rule,
         verdict="undetermined",
-        impact="unknown",
+        impact=impact,
         confidence="unsure",
         title=title,
         explanation=explanation,
@@ -100,6 +107,11 @@ def open_question(rule: str, title: str, explanation: str, advice: str) -> Findi
 
 def _summary(outcomes: list[Outcome], reference: str, is_clear: bool) -> Finding:
     agreeing = sum(one.status == "agrees" for one in outcomes)
+    meaning = ["This covers inference on this input, not gradients or other shapes."] if is_clear else []
+    if any(one.status == "agrees" and (one.error or 0) > _NOTICEABLE for one in outcomes):
+        meaning.insert(
+            0, "Each layer is right on its own inputs; the output error is rounding that the model amplifies."
+        )
     return Finding(
         rule="check-runs",
         verdict="benign_precision",
@@ -110,7 +122,7 @@ def _summary(outcomes: list[Outcome], reference: str, is_clear: bool) -> Finding
         f"{len(outcomes)} runs, up to rounding",
         evidence=[f"Reference: {reference}."],
         table=_run_table(outcomes),
-        explanation="This covers inference on this input, not gradients or other shapes." if is_clear else "",
+        explanation=" ".join(meaning),
     )
 
 

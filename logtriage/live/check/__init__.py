@@ -22,6 +22,8 @@ __all__ = ["check"]
 
 
 def _prepare(model: Any, x: Any) -> tuple[Subject, Reference, str | None]:
+    if not keras_of(model) and callable(model) and hasattr(model.__call__, "python_function"):  # a tf.Module
+        model = model.__call__
     if not keras_of(model) and not hasattr(model, "python_function"):
         raise TriageError(f"expected a Keras model or a tf.function, not {type(model).__name__}")
     try:
@@ -53,6 +55,13 @@ def _baseline(subject: Subject, reference: Reference) -> Outcome:
     return Outcome(reference.run.name, None, Divergence(judgement, discrepancy, "baseline", *culprit_at(subject, site)))
 
 
+def _outcomes(subject: Subject, reference: Reference) -> list[Outcome]:
+    if reference.baseline.values.keys() <= set(reference.random_sites):
+        return []
+    runs = [Run(device, mode) for device in subject.runtime.devices() for mode in subject.runtime.modes]
+    return [_baseline(subject, reference), *(investigate(subject, reference, run) for run in runs[1:])]
+
+
 def _open_questions(subject: Subject, reference: Reference, outcomes: list[Outcome]) -> list[Finding]:
     found = []
     if reference.random_sites:
@@ -60,7 +69,7 @@ def _open_questions(subject: Subject, reference: Reference, outcomes: list[Outco
             open_question(
                 "check-not-repeatable",
                 f"{culprit_at(subject, reference.random_sites[0])[0]} gives other values each time",
-                "It draws random numbers or keeps Python state, so neither it nor the untouched output can be compared.",
+                "It draws random numbers or keeps Python state, so neither it nor the final output can be compared.",
                 "Turn the randomness off for inference, and check again.",
             )
         )
@@ -72,8 +81,9 @@ def _open_questions(subject: Subject, reference: Reference, outcomes: list[Outco
             f"{culprit_at(subject, site)[0]} gives NaN or infinity, even eagerly on the CPU",
             "The reference itself is not finite, so this is unlikely to be the device or the compiler.",
             "Look at the input, the weights and this layer's arithmetic.",
+            "results_at_risk",
         )
-        found.append(question.model_copy(update={"impact": "results_at_risk", "mechanism": "non_finite"}))
+        found.append(question.model_copy(update={"mechanism": "non_finite"}))
     if drifting := [one.run for one in outcomes if one.status == "agrees" and (one.error or 0) > 3 * GROSS_ERROR]:
         found.append(
             open_question(
@@ -83,21 +93,16 @@ def _open_questions(subject: Subject, reference: Reference, outcomes: list[Outco
                 "Check again with real data, or in a wider type.",
             )
         )
-    found += [
-        open_question("check-not-run", f"{one.run} was not checked", one.failure, "Run the model that way yourself.")
+    advice = "Run the model that way yourself, and compare the outputs with `tf-triage compare`."
+    return found + [
+        open_question("check-not-run", f"{one.run} could not be compared", one.failure, advice, one.gap)
         for one in outcomes
-        if one.failure and not _cannot_compile(one)
+        if one.failure and one.gap != "none"
     ]
-    return found
-
-
-def _cannot_compile(outcome: Outcome) -> bool:
-    """Many sound models cannot go through XLA, and then fail loudly rather than give wrong numbers."""
-    return outcome.run.endswith("XLA") and outcome.error is None and "other shapes" not in (outcome.failure or "")
 
 
 def _notes(subject: Subject, outcomes: list[Outcome], is_made_up: bool) -> list[str]:
-    notes = [f"{one.run} did not run: {one.failure}" for one in outcomes if one.failure and _cannot_compile(one)]
+    notes = [f"{one.run} did not run: {one.failure}" for one in outcomes if one.gap == "none"]
     if len(subject.runtime.devices()) == 1:
         notes.append("No accelerator was found, so only the CPU was checked.")
     if is_made_up:
@@ -120,8 +125,7 @@ def check(model: Any, x: Any = None) -> Report:
         # The model runs many times, and its float64 copy is not what its author wrote.
         warnings.simplefilter("ignore")
         subject, reference, keras_version = _prepare(model, x)
-        runs = [Run(device, mode) for device in subject.runtime.devices() for mode in subject.runtime.modes]
-        outcomes = [_baseline(subject, reference), *(investigate(subject, reference, run) for run in runs[1:])]
+        outcomes = _outcomes(subject, reference)
         questions = _open_questions(subject, reference, outcomes)
         findings = model_findings(
             outcomes, f"eager on the CPU, in {precision_name(reference.own_precision)}", questions

@@ -20,6 +20,8 @@ from logtriage.numerics.precision import Tolerance, widen
 
 # Each is one eager pass on the CPU.
 _MOST_SIMULATIONS = 120
+# Of the values. A ReLU leaves half of them alone.
+_WIDESPREAD = 0.2
 
 
 def culprit_at(subject: Subject, site: Site) -> tuple[str, tuple[str, ...]]:
@@ -58,7 +60,7 @@ class Investigation:
 
     def _confirmation(self, observed: Recording) -> Confirmation:
         if self._reference.random_sites:
-            return "no_effect"
+            return "random"
         if self._first_stray_output(self._untouched) is not None:
             return "confirmed"
         # A fault may move the output by less than the tolerance, and still by far more than rounding did.
@@ -69,16 +71,23 @@ class Investigation:
                 return "confirmed"
         return "no_effect" if self._first_stray_output(observed.outputs) is None else "only_observed"
 
-    def _sharpened(self, judgement: Judgement, discrepancy: Discrepancy) -> Judgement:
-        """Unlike `compare`, this knows that both sides ran the same code on the same numbers."""
-        if judgement.verdict != "undetermined":
+    def _weighed(
+        self, judgement: Judgement, discrepancy: Discrepancy, site: Site, observed: Recording | None
+    ) -> Judgement:
+        """With no fault reproduced, it is a bug only if neither chance nor one rounding error could do as much."""
+        if judgement.mechanism not in ("unexplained", "non_finite"):
             return judgement
+        doubtful = judgement._replace(verdict="undetermined", confidence="unsure")
         if judgement.mechanism == "non_finite":
-            is_bug = not self._run.device.is_accelerator and discrepancy.error > 0
+            # A GPU may overflow float16 in a step that the CPU takes in float32.
+            is_plain = not (self._run.device.is_accelerator and discrepancy.precision == "f16")
+        elif self._subject.draws_differently_under_xla():
+            return doubtful._replace(impact="unknown")
         else:
-            is_bug = judgement.mechanism == "unexplained" and discrepancy.share_beyond(GROSS_ERROR) > 0.25
-            is_bug = is_bug and not self._subject.draws_differently_under_xla()
-        return judgement._replace(verdict="real_bug", confidence="likely") if is_bug else judgement
+            is_plain = discrepancy.share_beyond(GROSS_ERROR) > _WIDESPREAD
+        if is_plain and self._reference.sensitivity(site, self._run, observed) < 0.1 * discrepancy.error:
+            return judgement._replace(verdict="real_bug", confidence="likely")
+        return doubtful
 
     def _first_local_fault(self, observed: Recording) -> Divergence | None:
         reference = self._reference
@@ -89,7 +98,7 @@ class Investigation:
             is_layer = site.layer != MODEL and site.side == "output"
             faults = simulations.in_layer(reference.subject.layers, site.layer) if is_layer else ()
             simulated = self._hypotheses(faults, lambda site=site: reference.follow(observed).values[site])  # type: ignore[misc]
-            judgement = self._sharpened(judge(discrepancy, rounding, tf32, simulated), discrepancy)
+            judgement = self._weighed(judge(discrepancy, rounding, tf32, simulated), discrepancy, site, observed)
             confirmation = self._confirmation(observed)
             if confirmation != "confirmed" and self._run.mode != "eager":
                 judgement = judgement._replace(verdict="undetermined", impact="unknown", confidence="unsure")
@@ -102,7 +111,8 @@ class Investigation:
         order = dict.fromkeys(s.layer for s in reference.baseline.values if s.side == "output" and s.layer != MODEL)
         faults = simulations.in_model(reference.subject.layers, list(order))
         simulated = self._hypotheses(faults, lambda: reference.subject.execute(reference.run)[slot])
-        judgement = self._sharpened(judge(discrepancy, *self._tolerances[slot], simulated), discrepancy)
+        judgement = judge(discrepancy, *self._tolerances[slot], simulated)
+        judgement = self._weighed(judgement, discrepancy, Site(MODEL, 0, "output", slot), None)
         if judgement.fit and (found := self._simulated.get(id(judgement.fit.hypothesis))):
             layers = found[1].layers
             culprit, _ = culprit_at(self._subject, Site(layers[0], 0, "output", 0))
@@ -124,8 +134,8 @@ class Investigation:
         first = bisect.bisect_left(range(len(sites)), True, key=stays) - 1
         if first < 0:
             return divergence
-        path = self._subject.paths[sites[first].layer]
-        return replace(divergence, culprit=f"Unless layer {path} is observed, the output", layers=(path,))
+        culprit, layers = culprit_at(self._subject, sites[first])
+        return replace(divergence, culprit=culprit, layers=layers)
 
     def _divergence(self) -> Divergence | None:
         observed = observe(self._subject, self._run)
@@ -149,7 +159,7 @@ class Investigation:
             return Outcome(self._run.name, error, self._divergence())
         except Exception as failure:  # such as memory running out, with every layer's output kept
             slot = self._first_stray_output(self._untouched)
-            reason = f"its layers could not be observed ({describe_error(failure)})"
+            reason = f"Only its output was compared, as its layers could not be observed: {describe_error(failure)}"
             if slot is None:
                 return Outcome(self._run.name, error, failure=reason)
             return Outcome(self._run.name, error, self._output_fault(slot, "confirmed"), reason)
@@ -164,7 +174,11 @@ def investigate(subject: Subject, reference: Reference, run: Run) -> Outcome:
     try:
         untouched = subject.execute(run)
     except Exception as error:  # whatever the framework raises, the other runs still count
-        return Outcome(run.name, failure=describe_error(error))
+        # Many sound models cannot go through XLA, and then fail loudly rather than give wrong numbers.
+        return Outcome(run.name, failure=describe_error(error), gap="none" if run.mode == "XLA" else "unknown")
     if [one.shape for one in untouched] != [one.shape for one in reference.outputs]:
-        return Outcome(run.name, failure="its outputs have other shapes than the reference's")
+        shapes = [[one.shape for one in side] for side in (untouched, reference.outputs)]
+        return Outcome(
+            run.name, failure="Its outputs have the shapes {}, not {}.".format(*shapes), gap="results_at_risk"
+        )
     return Investigation(subject, reference, run, untouched).outcome()

@@ -13,7 +13,7 @@ import numpy as np
 
 from logtriage._errors import InputError
 from logtriage.live.check.inputs import cast_floats, flat_arrays, made_up
-from logtriage.live.check.subject import Subject, stored, unique
+from logtriage.live.check.subject import Subject, is_variable, stored, unique
 from logtriage.live.runtimes import Run, Runtime, load_runtime
 
 _FLOAT_POLICIES = ("float32", "float16", "bfloat16", "mixed_float16", "mixed_bfloat16")
@@ -52,13 +52,18 @@ def _held_variables(value: object) -> Iterator[Any]:
     if isinstance(value, list | tuple):
         for inner in value:
             yield from _held_variables(inner)
-    elif hasattr(type(value), "assign_add"):
+    elif is_variable(value):
         yield value
 
 
 def variables_of(layers: list[Any]) -> list[Any]:
     """Also those that Keras does not list, such as a recurrent layer's state or a plain `tf.Variable`."""
-    return unique(one for layer in layers for one in (*layer.variables, *_held_variables([*vars(layer).values()])))
+    found: list[Any] = []
+    for layer in layers:
+        with contextlib.suppress(ValueError):  # Keras 2 will not list an unbuilt model's
+            found += layer.variables
+        found += _held_variables([*vars(layer).values()])
+    return unique(found)
 
 
 def _made_up_input(model: Any) -> Any:

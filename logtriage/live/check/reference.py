@@ -1,6 +1,7 @@
 """The CPU reference of a model, and how much rounding each of its layers shows on a healthy machine."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from logtriage.live.check.subject import Subject
 from logtriage.live.check.taps import MODEL, Recording, Site, follow, observe
 from logtriage.live.runtimes import Run
 from logtriage.numerics.discrepancy import Discrepancy
+from logtriage.numerics.formats import FORMATS
 from logtriage.numerics.precision import FORMAT_OF, Tolerance, coarsest, rounding_tolerance, tolerance_for, widen
 
 # Another device may round a few times worse than the CPU did.
@@ -22,7 +24,7 @@ _SAME_FUNCTION = 10
 
 
 def _precision(recording: Recording) -> str:
-    return coarsest(FORMAT_OF.get(value.dtype.name, "") for value in recording.values.values())
+    return coarsest(FORMAT_OF.get(value.real.dtype.name, "") for value in recording.values.values())
 
 
 def widened(tolerance: Tolerance, noise: Discrepancy | None) -> Tolerance:
@@ -92,6 +94,24 @@ class Reference:
     def _is_masked_softmax(self, site: Site) -> bool:
         """Adding -1e9 to a row that is all padding erases its values in float32, and keeps them in float64."""
         return site.layer != MODEL and type(self.subject.layers[site.layer]).__name__ == "Softmax"
+
+    def sensitivity(self, site: Site, run: Run, recording: Recording | None) -> float:
+        """How far the value at a site moves if all before it moves by one rounding error, as it does at a tie."""
+        precision = (self.precision == "f32" and run.device.shortcut) or self.precision
+        step, generator = 2.0 ** (2 - (FORMATS[precision].bits or FORMATS["f32"].bits)), np.random.default_rng(0)
+
+        def nudged(array: Any) -> Any:
+            if array.dtype.name not in FORMAT_OF:
+                return array
+            return np.asarray(array * generator.uniform(1 - step, 1 + step, array.shape)).astype(array.dtype)
+
+        values = recording.alike(self.baseline) if recording else {}
+        steady = follow(self.subject, self.run, values)
+        moved = replace(self.subject, inputs=[*map(nudged, self.subject.inputs)])
+        shaken = follow(moved, self.run, {at: nudged(value) for at, value in values.items()})
+        if site not in shaken.alike(steady):
+            return np.inf
+        return self.discrepancy(steady.values[site], shaken.values[site]).error
 
     def tolerances(self, run: Run, noise: Discrepancy | None) -> tuple[Tolerance, Tolerance | None]:
         """For rounding, and for TF32 where the device may use it."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logtriage.live.check.subject import preserved, replaced, stored, unique
+from logtriage.live.check.subject import is_variable, preserved, replaced, stored, unique
 from logtriage.numerics.mechanisms import Mechanism
 
 _ACTIVATION_LAYERS = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "PReLU": "PReLU", "ELU": "elu", "Softmax": "softmax"}
@@ -23,22 +23,23 @@ class Simulation(NamedTuple):
 
 
 def _activation(layer: Any) -> str | None:
-    if name := next(
-        (_ACTIVATION_LAYERS[k.__name__] for k in type(layer).mro() if k.__name__ in _ACTIVATION_LAYERS), None
-    ):
-        return name
-    name = getattr(vars(layer).get("activation"), "__name__", "linear")
-    return None if name == "linear" else name
+    for kind in type(layer).mro():
+        if kind.__name__ in _ACTIVATION_LAYERS:
+            return _ACTIVATION_LAYERS[kind.__name__]
+    function = vars(layer).get("activation")
+    name = getattr(function, "__name__", "")
+    if not callable(function) or name == "linear":
+        return None
+    return name if name.isidentifier() else "activation"
 
 
 def biases(layer: Any) -> list[Any]:
-    """The layer's own, or its recurrent cell's."""
-    attributes = vars(getattr(layer, "cell", layer)).items()
-    return unique(
-        value
-        for name, value in attributes
-        if hasattr(type(value), "assign_add") and (_BIAS_NAME.fullmatch(name) or _BIAS_NAME.fullmatch(value.name))
-    )
+    """The layer's own, or its recurrent cell's: known by name, or as the one vector beside a kernel."""
+    own = {name: value for name, value in vars(getattr(layer, "cell", layer)).items() if is_variable(value)}
+    named = unique(value for name, value in own.items() if any(map(_BIAS_NAME.fullmatch, (name, value.name))))
+    vectors = unique(value for value in own.values() if len(value.shape) == 1)
+    has_kernel = any(len(value.shape) > 1 for value in own.values())
+    return named or (vectors if has_kernel and len(vectors) == 1 else [])
 
 
 def _identity(inputs: Any, *_args: Any, **_kwargs: Any) -> Any:

@@ -30,6 +30,11 @@ def replaced(target: Any, name: str, value: object) -> Iterator[None]:
         attributes.update(previous)
 
 
+def is_variable(value: object) -> bool:
+    """Keras's or TensorFlow's. An optimiser can assign too, but has no value."""
+    return hasattr(type(value), "assign_add") and hasattr(type(value), "numpy")
+
+
 def stored(variable: Any) -> Any:
     """A variable's tensor, which later assignments leave alone."""
     inner = variable if callable(variable.value) else variable.value

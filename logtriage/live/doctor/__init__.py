@@ -1,7 +1,5 @@
 """`doctor`: does this machine compute correctly?"""
 
-import shutil
-import subprocess
 from collections.abc import Callable, Sequence
 
 from logtriage.analysis.live.judgement import report_of
@@ -13,16 +11,6 @@ from logtriage.report.model import Environment, Report
 PATIENCE = 120.0
 _MOST_STOPS = 3
 _WORKER = ("-m", "logtriage.live.doctor.worker")
-
-
-def _nvidia_driver() -> str | None:
-    if not (program := shutil.which("nvidia-smi")):
-        return None
-    try:
-        query = [program, "--query-gpu=driver_version", "--format=csv,noheader"]
-        return subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.split()[0]
-    except (OSError, subprocess.SubprocessError, IndexError):
-        return None
 
 
 def examine(
@@ -37,14 +25,15 @@ def examine(
     results: list[ProbeResult] = []
     skipped = 0
     for _ in range(_MOST_STOPS):
-        first, skipped, running = skipped, len(PROBES), None
+        first, skipped = skipped, len(PROBES)
+        running: tuple[int | None, str] = None, ""
         for message in messages([*worker, framework, str(first)], patience):
             if isinstance(message, Stop):
-                index, run = running or (None, "")
+                index, run = running
                 results.append(stopped_probe(None if index is None else PROBES[index].name, run, framework, message))
                 skipped = len(PROBES) if index is None else index + 1
             elif message.environment and not environment:
-                environment = message.environment.model_copy(update={"driver": _nvidia_driver()})
+                environment = message.environment
                 show_environment(environment)
             elif message.result:
                 results.append(message.result)

@@ -2,6 +2,8 @@
 
 import importlib
 import importlib.util
+import shutil
+import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
@@ -67,6 +69,16 @@ class Runtime(Protocol):
 
 def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+
+
+def nvidia_driver() -> str | None:
+    if not (program := shutil.which("nvidia-smi")):
+        return None
+    try:
+        query = [program, "--query-gpu=driver_version", "--format=csv,noheader"]
+        return subprocess.run(query, capture_output=True, text=True, timeout=10, check=True).stdout.split()[0]
+    except (OSError, subprocess.SubprocessError, IndexError):
+        return None
 
 
 def installed_framework(wanted: str | None = None) -> str:

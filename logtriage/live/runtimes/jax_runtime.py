@@ -10,7 +10,7 @@ import jax
 import jax.extend
 import numpy as np
 
-from logtriage.live.runtimes import Device, Function, Run, Runtime
+from logtriage.live.runtimes import Device, Function, Run, Runtime, nvidia_driver
 from logtriage.report.model import Environment
 
 
@@ -35,7 +35,9 @@ class Jax:
 
     def environment(self) -> Environment:
         device = jax.local_devices()[0]
-        environment = Environment(backend=device.platform.upper(), framework=f"JAX {jax.__version__}")
+        environment = Environment(
+            backend=device.platform.upper(), framework=f"JAX {jax.__version__}", driver=nvidia_driver()
+        )
         if device.platform != "cpu":
             environment.gpu = device.device_kind
         if cuda := re.search(r"cuda (\d+)(\d\d)\d\b", device.client.platform_version):

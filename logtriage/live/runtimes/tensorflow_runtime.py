@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from logtriage.live.runtimes import Device, Function, Run, Runtime
+from logtriage.live.runtimes import Device, Function, Run, Runtime, nvidia_driver
 from logtriage.report.model import Environment
 
 _PLUGINS = {"tensorflow-metal": "Metal", "tensorflow-directml-plugin": "DirectML"}
@@ -62,7 +62,7 @@ class TensorFlow:
         return [Device("CPU", "CPU:0"), *accelerators]
 
     def environment(self) -> Environment:
-        environment = Environment(backend="CPU", framework=f"TensorFlow {tf.__version__}")
+        environment = Environment(backend="CPU", framework=f"TensorFlow {tf.__version__}", driver=nvidia_driver())
         if accelerators := self.devices()[1:]:
             environment.backend = accelerators[0].name.partition(":")[0]
         if gpus := tf.config.get_visible_devices("GPU"):
