@@ -111,7 +111,8 @@ def judge_comparison(discrepancy: Discrepancy, place: describe.Place, is_partial
         advice = ["Print more digits, or save both results with `np.save`."]
     elif judgement.is_benign and discrepancy.gaps.any():
         # A small fault would look the same, and two results cannot exclude it.
-        judgement = judgement._replace(confidence="likely")
+        is_guess = judgement.mechanism == "tf32" and discrepancy.gaps.size == 1
+        judgement = judgement._replace(confidence="unsure" if is_guess else "likely")
     if is_partial and judgement.is_benign:
         judgement = judgement._replace(confidence="unsure")
         title = title.replace("The results", "The printed values")

@@ -108,7 +108,8 @@ def open_question(rule: str, title: str, explanation: str, advice: str, impact: 
 def _summary(outcomes: list[Outcome], reference: str, is_clear: bool) -> Finding:
     agreeing = sum(one.status == "agrees" for one in outcomes)
     meaning = ["This covers inference on this input, not gradients or other shapes."] if is_clear else []
-    if any(one.status == "agrees" and (one.error or 0) > _NOTICEABLE for one in outcomes):
+    amplifies = any(one.status == "agrees" and (one.error or 0) > _NOTICEABLE for one in outcomes)
+    if amplifies:
         meaning.insert(
             0, "Each layer is right on its own inputs; the output error is rounding that the model amplifies."
         )
@@ -116,7 +117,7 @@ def _summary(outcomes: list[Outcome], reference: str, is_clear: bool) -> Finding
         rule="check-runs",
         verdict="benign_precision",
         impact="none",
-        confidence="proven",
+        confidence="likely" if amplifies else "proven",
         mechanism="rounding",
         title=f"{'The model computes alike' if is_clear else 'What was compared agrees'} in {agreeing} of "
         f"{len(outcomes)} runs, up to rounding",
