@@ -22,7 +22,7 @@ _ANALYSERS = {
         ("reshape", "size", "broadcast", "matmul", "labels", "range", "spec", "concat", "window"), "shapes"
     ),
     **dict.fromkeys(("oom", "handle"), "memory"),
-    **dict.fromkeys(("epochs", "nan"), "training"),
+    **dict.fromkeys(("epochs", "nan", "data-end"), "training"),
 }
 
 

@@ -1,4 +1,4 @@
-"""Losses that go wrong."""
+"""What the training loop reports: losses that go wrong, and data that ends."""
 
 from logtriage.analysis.case import Case, Context
 from logtriage.report.model import Table
@@ -34,6 +34,18 @@ def _not_finite(case: Case) -> None:
     case.finding.advice[:0] = [divergence] if epoch and epoch > 1 else [data, divergence]
 
 
+def _data_ended(case: Case) -> None:
+    """Some Keras 3 releases also warn when they first reach the end of data of unknown length."""
+    if case.finding.fields.get("length") == "unknown":
+        case.revise(
+            verdict="harmless",
+            impact="none",
+            title="Keras reached the end of data whose length it did not know",
+            explanation="The progress bar counted towards `Unknown`, so no steps_per_epoch was set and no epoch was cut.",
+            advice=[],
+        )
+
+
 def analyse(cases: list[Case], context: Context, _notes: list[str]) -> list[Case]:
     kept: dict[str, Case] = {}
     for case in cases:
@@ -41,6 +53,8 @@ def analyse(cases: list[Case], context: Context, _notes: list[str]) -> list[Case
             kept[case.finding.rule].include(case)
         elif isinstance(case.group.event, RisingLoss):
             _rising(case, case.group.event, context)
+        elif case.rule and case.rule.analyser == "data-end":
+            _data_ended(case)
         else:
             _not_finite(case)
     return list(kept.values())

@@ -1,5 +1,6 @@
 """A message in its place in the log, with access to the lines around it."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 
@@ -10,6 +11,10 @@ from logtriage.ingest.window import Position, Window
 # Other ranks may write this many lines between two lines of one message.
 _INTERLEAVED_LINES = 400
 _CONTINUATION_LINES = 10
+_LINES_LOOKED_BACK = 1500
+# The lines around one message are read again for the next.
+_CACHED_LINE_BYTES = 2000
+_parse_short_line = functools.lru_cache(maxsize=2048)(parse_line)
 
 
 class Record:
@@ -64,20 +69,25 @@ class Record:
             self._continuation = " ".join(record.message.text for record in self.body(_CONTINUATION_LINES))
         return self._continuation
 
-    def before(self, holding: bytes = b"", reach: int | None = None) -> Iterator["Record"]:
-        """Earlier records of the same rank, nearest first; only from lines with `holding` in them, if given."""
-        yield from (
-            one for one in self._siblings(range(self._part - 1, -1, -1)) if holding in one.message.text.encode()
-        )
-        reach = reach or (RANKED_CONTEXT_BYTES if self.message.rank else CONTEXT_BYTES)
-        for start, end in self._window.segments_before(self._start, reach, holding):
-            for record in reversed(records_in(self._window, start, end)):
-                if record.message.rank == self.message.rank:
-                    yield record
+    def before(self, holding: bytes = b"", since: int = -1) -> Iterator["Record"]:
+        """Earlier records of the same rank, nearest first, down to the order `since`.
+
+        With `holding`, only those with that text, which is far cheaper than reading every line.
+        """
+        reach = min(RANKED_CONTEXT_BYTES if self.message.rank else CONTEXT_BYTES, self.order - since)
+        wanted = holding.decode()
+        segments = itertools.islice(self._window.segments_before(self._start, reach, holding), _LINES_LOOKED_BACK)
+        lines = (reversed(records_in(self._window, start, end)) for start, end in segments)
+        siblings = self._siblings(range(self._part - 1, -1, -1))
+        for record in itertools.chain(siblings, itertools.chain.from_iterable(lines)):
+            if record.order <= since:
+                return
+            if record.message.rank == self.message.rank and wanted in record.message.text:
+                yield record
 
 
 def records_in(window: Window, start: int, end: int) -> list[Record]:
-    messages = parse_line(window.data[start:end])
+    messages = (_parse_short_line if end - start <= _CACHED_LINE_BYTES else parse_line)(window.data[start:end])
     return [Record(messages, part, window, start, end) for part in range(len(messages))]
 
 

@@ -1,12 +1,14 @@
 """Arithmetic on sizes. No NumPy, so that a shape error is judged without importing it."""
 
+import functools
 import math
 import struct
 
 _TRIAL_LIMIT = 100_000
 
 
-def factors(number: int) -> list[int]:
+@functools.lru_cache(maxsize=256)
+def factors(number: int) -> tuple[int, ...]:
     """Prime factors in rising order. The last may be composite if it has none below the trial limit."""
     found = []
     trial = 2
@@ -16,7 +18,7 @@ def factors(number: int) -> list[int]:
         else:
             found.append(trial)
             number //= trial
-    return [*found, number] if number > 1 else found
+    return (*found, number) if number > 1 else tuple(found)
 
 
 def largest_factor(number: int) -> int:

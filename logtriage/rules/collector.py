@@ -1,9 +1,9 @@
 """Turns records into grouped events."""
 
-import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import NamedTuple, cast
 
+from logtriage._limits import RANKS_PER_GROUP
 from logtriage.ingest.headers import LONE_WARNING, PROGRESS, TRACEBACK, Message
 from logtriage.ingest.records import Record
 from logtriage.ingest.window import Window
@@ -14,11 +14,10 @@ from logtriage.rules.events import TEXT_CHARS, Event, Tuner, describe, specialis
 from logtriage.rules.matcher import Match, Matcher
 from logtriage.rules.schema import Value, can_fill, fill
 from logtriage.rules.tally import UNKNOWN_WARNING, Count, Group, Tally
+from logtriage.rules.wrapped import SEQUENCES, explain_failure, match_alone, match_rejoined
 
-_SEQUENCES = ("difference", "epochs", "conv", "gemm", "triton")
 # An error's context is looked up until it is found, but not for every copy in a flood.
 _CONTEXT_LOOKUPS = 12
-_WRAPPED_LINES = 3
 _OTHER_DIGITS = [str.maketrans("0123456789", digit * 10) for digit in "17"]
 # Stands for every line that says nothing.
 IGNORED = Count()
@@ -73,16 +72,15 @@ class Collector:
             self._read_bare_header(record)
             return None
         matches = self._matcher.matches(message, record.continuation)
+        if better := match_rejoined(self._matcher, record, matches[0] if matches else None):
+            matches.insert(0, better)
         for match in matches:
             self._note_environment(message, match)
         best = matches[0] if matches else None
-        if not best or best.rule.priority < 0:  # a catch-all may match the first half of a wrapped line
-            best = self._match_wrapped(record, best)
-        if best and best.rule.analyser in _SEQUENCES:
+        if best and best.rule.analyser in SEQUENCES:
             return self._read_sequence(record, best)
         if message.level in ("exception", "fatal"):
-            self._read_failure(record, best)
-            return None
+            return self._read_failure(record, best)
         reading = self._reading(message, best)
         return self._add(record, reading) if reading else IGNORED
 
@@ -104,29 +102,6 @@ class Collector:
         if message.level == "warning":
             return _Reading(UNKNOWN_WARNING, unknown.template(message.text))
         return None
-
-    def _match_wrapped(self, record: Record, best: Match | None = None) -> Match | None:
-        """Try an alarming line again with the next ones attached: a wrap may have split its key phrase."""
-        message = record.message
-        if message.level in ("none", "info") or message.text.endswith("."):
-            return best
-        following = list(itertools.takewhile(self._is_loose_text, record.body(_WRAPPED_LINES)))
-        for glue in (" ", "") if following else ():
-            whole = message._replace(text=glue.join([message.text, *(line.message.text for line in following)]))
-            match = next(iter(self._matcher.matches(whole, following[-1].continuation)), None)
-            if match and (not best or match.rule.priority > best.rule.priority):
-                self._note_environment(message, match)
-                return match
-        return best
-
-    def _is_loose_text(self, record: Record) -> bool:
-        """Whether nothing will be made of this line in its own turn."""
-        return record.message.level == "none" and not self._matcher.matches(record.message, record.continuation)
-
-    def _match_alone(self, message: Message, continuation: Callable[[], str]) -> Match | None:
-        """The winning rule, unless it is one that needs the message's neighbours."""
-        matches = self._matcher.matches(message, continuation)
-        return matches[0] if matches and matches[0].rule.analyser not in _SEQUENCES else None
 
     def _note_environment(self, message: Message, match: Match) -> None:
         self._tally.saw_log = True
@@ -157,7 +132,10 @@ class Collector:
         group.add(message.text[:TEXT_CHARS], message.rank, lambda: [record.position], count)
         group.ended_run |= ends_run
         is_problem = not match.rule.calm if match else reading.rule != UNKNOWN_WARNING
-        if is_problem and (ends_run or group.count <= _CONTEXT_LOOKUPS):
+        if is_problem and group.lookups[ends_run] < _CONTEXT_LOOKUPS:
+            group.lookups[ends_run] += 1
+            if match and match.rule.analyser == "data-end" and any(record.before(b"/Unknown")):
+                group.event.fields["length"] = "unknown"
             if not group.node:
                 group.node, group.node_text = tracebacks.graph_context(record)
             if not group.frame and (ends_run or (match and match.rule.impact == "fatal")):
@@ -199,26 +177,16 @@ class Collector:
         self._tally.saw_log = True
         exception = tracebacks.ending(header)
         if exception is None:
-            self._add(header, _Reading("traceback-cut-off", None), ends_run=True)
+            previous_order, previous = self._last_exception.get(header.message.rank, (-1, None))
+            # The head of a chain already says what went wrong.
+            if not (previous and tracebacks.is_chained(header, previous_order)):
+                self._add(header, _Reading("traceback-cut-off", None), ends_run=True)
         elif exception.message.level != "exception":  # named like no other exception, so nothing else reads it as one
-            self._read_failure(exception, self._match_alone(exception.message, exception.continuation))
+            self._read_failure(exception, match_alone(self._matcher, exception))
 
-    def _explain_failure(self, record: Record, match: Match | None) -> tuple[Record, Match | None]:
-        """The line that accounts for an exception or fatal line, and its rule if it has one."""
-        # A rule that finds a message harmless was not written about a crash.
-        if match and (not match.rule.calm or match.rule.covers_exception):
-            return record, match
-        is_wrapper = tracebacks.is_wrapper(record)
-        for line in tracebacks.explanation_lines(record):
-            match = self._match_alone(line.message, line.continuation)
-            rule = match.rule if match else None
-            if rule and not rule.calm and (is_wrapper or (rule.impact == "fatal" and not rule.follows_any_failure)):
-                return line, match
-        return tracebacks.innermost(record), None
-
-    def _read_failure(self, record: Record, match: Match | None) -> None:
+    def _read_failure(self, record: Record, match: Match | None) -> Count | None:
         message = record.message
-        line, match = self._explain_failure(record, match)
+        line, match = explain_failure(self._matcher, record, match)
         previous_order, previous = self._last_exception.get(message.rank, (-1, None))
         survived = message.level != "fatal" and tracebacks.was_ignored(record, previous_order)
         if match:
@@ -229,11 +197,13 @@ class Collector:
         read_in_its_own_turn = line is not record and (match or line.message.level == "exception")
         ends_run = not survived and not (match and match.rule.covers_exception)
         group = self._add(line, reading, 0 if read_in_its_own_turn else 1, ends_run)
-        if message.level == "fatal" or message.indented or not isinstance(group, Group):
-            return
-        if previous and previous is not group and tracebacks.is_chained(record, previous_order):
-            group.raised_after = previous
-        self._last_exception[message.rank] = record.order, group
+        if message.level != "fatal" and not message.indented and isinstance(group, Group):
+            if previous and previous is not group and tracebacks.is_chained(record, previous_order):
+                group.raised_after = previous
+            if len(self._last_exception) >= RANKS_PER_GROUP:
+                self._last_exception.clear()
+            self._last_exception[message.rank] = record.order, group
+        return group if line is record and ends_run and not tracebacks.is_wrapper(record) else None
 
     def finish(self, window: Window) -> None:
         tally = self._tally

@@ -59,9 +59,7 @@ class EpochTracker:
     def _close_epoch(run: _Run, end: Record) -> None:
         if run.announced_at < 0:
             return
-        for record in itertools.islice(end.before(b"loss: "), 4):
-            if record.order < run.announced_at:
-                return
+        for record in itertools.islice(end.before(b"loss: ", since=run.announced_at), 4):
             text = record.message.text
             if _FINISHED.match(text) and (loss := _LOSS.search(text)) and math.isfinite(float(loss[1])):
                 run.add(float(loss[1]), record.position)

@@ -12,7 +12,7 @@ from logtriage.ingest.headers import MARKERS, Message
 from logtriage.ingest.prefilter import Prefilter, build_prefilter
 from logtriage.rules.catalogue import Catalogue
 from logtriage.rules.schema import CONVERTERS, Rule, Value
-from logtriage.rules.unknown import FAILURE_STATUSES
+from logtriage.rules.unknown import FAILURE_STATUSES, is_error
 
 _FIELD_CHARS = 500
 _compile = functools.cache(regex.compile)
@@ -56,6 +56,9 @@ class Matcher:
         found = []
         for rule in candidates.values():
             if rule.logged_from and not any(name in (message.source or "") for name in rule.logged_from):
+                continue
+            # That an error names a device or a version does not make it a harmless banner.
+            if rule.environment and rule.calm and is_error(message):
                 continue
             match = self._search(rule, text, len(text))
             if not match and (more := continuation()):

@@ -34,6 +34,8 @@ class Group(Count):
     examples: list[str] = field(default_factory=list)
     # It was seen as an exception or a fatal line.
     ended_run: bool = False
+    # How often its context was looked up: for log lines, and for exceptions.
+    lookups: Counter[bool] = field(default_factory=Counter)
     node: str | None = None
     node_text: str = ""
     frame: str | None = None

@@ -8,6 +8,8 @@ from logtriage.ingest.headers import TRACEBACK
 from logtriage.ingest.records import Record
 
 _LONGEST = 600
+_DEEPEST_NESTING = 4
+_LINES_BETWEEN_FRAMES = 12
 _FRAME = re.compile(
     r'File "(?P<path>[^"]+)", line (?P<line>\d+)(?:, in (?P<function><[^>]*>|\S+))?'
     r"|File (?P<ipython_path>\S+?):(?P<ipython_line>\d+), in (?P<ipython_function>[^\s(]+)"
@@ -48,9 +50,10 @@ def _is_outer_exception(record: Record) -> bool:
 
 def explanation_lines(exception: Record) -> Iterator[Record]:
     """Where an exception may go on to say what happened: far below, if it only wraps another error."""
-    lines = _LONGEST if is_wrapper(exception) else 2
-    for record in exception.body(lines):
-        if _is_outer_exception(record):
+    nested = 0
+    for record in exception.body(_LONGEST if is_wrapper(exception) else 2):
+        nested += record.message.level == "exception"
+        if _is_outer_exception(record) or nested > _DEEPEST_NESTING:
             return
         if not is_source_code(record):
             yield record
@@ -60,17 +63,16 @@ def explanation_lines(exception: Record) -> Iterator[Record]:
 
 def innermost(exception: Record) -> Record:
     """The line that says what went wrong, below wrappers such as `Graph execution error:`."""
-    if not is_wrapper(exception):
-        return exception
-    previous = exception
-    first_prose = None
-    for record in explanation_lines(exception):
+    previous, first_prose = exception, None
+    for record in explanation_lines(exception) if is_wrapper(exception) else ():
         text = record.message.text
         if record.message.level == "exception":
-            return innermost(record)
-        if text.startswith("[[") and previous is not exception:
+            if not is_wrapper(record):
+                return record
+            exception, first_prose = record, None
+        elif text.startswith("[[") and previous is not exception:
             return previous
-        if not first_prose and not record.message.indented and not _SCAFFOLDING.match(text):
+        elif not first_prose and not record.message.indented and not _SCAFFOLDING.match(text):
             first_prose = record
         previous = record
     return first_prose or exception
@@ -89,22 +91,14 @@ def ending(header: Record) -> Record | None:
     return None
 
 
-def _since(record: Record, holding: bytes, order: int) -> bool:
-    marker = next(record.before(holding), None)
-    return marker is not None and marker.order > order
-
-
 def is_chained(exception: Record, previous_order: int) -> bool:
-    return _since(exception, b"above exception", previous_order)
+    return any(exception.before(b"above exception", since=previous_order))
 
 
 def was_ignored(exception: Record, previous_order: int) -> bool:
     """Python prints, and survives, exceptions in destructors and exit handlers."""
-    marker = next(exception.before(b"Exception ignored"), None)
-    if marker is None or marker.order <= previous_order:
-        return False
-    headers = itertools.takewhile(lambda header: header.order > marker.order, exception.before(TRACEBACK.encode()))
-    return len(list(headers)) <= 1
+    marker = next(exception.before(b"Exception ignored", since=previous_order), None)
+    return marker is not None and len(list(exception.before(TRACEBACK.encode(), since=marker.order))) <= 1
 
 
 def _user_frames(records: Iterable[Record]) -> Iterator[str]:
@@ -116,9 +110,15 @@ def _user_frames(records: Iterable[Record]) -> Iterator[str]:
 
 
 def _stack_above(record: Record) -> Iterator[Record]:
+    strays = 0
     for earlier in itertools.islice(record.before(), _LONGEST):
         text = earlier.message.text
-        if TRACEBACK in text or (_is_outer_exception(earlier) and not is_wrapper(earlier)):
+        strays = 0 if earlier.message.indented or _FRAME.match(text) else strays + 1
+        if (
+            strays > _LINES_BETWEEN_FRAMES
+            or TRACEBACK in text
+            or (_is_outer_exception(earlier) and not is_wrapper(earlier))
+        ):
             return
         yield earlier
 

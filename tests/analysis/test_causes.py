@@ -164,3 +164,19 @@ def test_findings_come_in_the_order_of_the_contract():
     names = ("healthy", "metal-startup", "p100-bias-dropped", "unknown-exception", "last-batch")
     log = "".join((FIXTURES / f"{name}.log").read_text() for name in names)
     assert rules(log) == ["reshape-mismatch", "unknown-exception", "conv-mismatch", "metal-relu-advisory"]
+
+
+@pytest.mark.parametrize(("bar", "verdict"), [("25/Unknown 2s", "harmless"), ("25/40 ━━━━ 2s", "user_error")])
+def test_data_of_unknown_length_may_end(bar, verdict):
+    warning = "t.py:1: UserWarning: Your input ran out of data; interrupting training."
+    assert logtriage.triage(f"Epoch 1/2\n{bar} - loss: 0.7\n{warning}\n").verdict == verdict
+
+
+def test_an_error_that_names_a_device_is_not_a_banner():
+    assert rules(E + "Lost contact with StreamExecutor device (0): Tesla T4, Compute Capability 7.5") == [
+        "unknown-error"
+    ]
+
+
+def test_deeply_wrapped_exceptions_do_not_recurse():
+    assert rules("    ValueError: in user code:\n" * 3000) == ["unknown-exception"]

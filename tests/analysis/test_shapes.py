@@ -96,6 +96,11 @@ def test_a_user_error_leads_with_its_likely_cause(log, cause):
     assert cause in finding.title
 
 
+def test_a_batch_is_blamed_only_when_no_other_axis_differs():
+    log = "Shapes of all inputs must match: values[0].shape = [32,1,1] != values[1].shape = [1,8,1]"
+    assert "batch" not in only(log).title
+
+
 def test_alternatives_are_offered_when_several_fit():
     text = said(only(reshape(16 * 784, 32 * 784)))
     assert "batch of 16" in text

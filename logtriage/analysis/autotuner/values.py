@@ -66,10 +66,12 @@ def _leaning(first: Floats, second: Floats) -> str:
     if not np.all(np.isfinite(first) & np.isfinite(second)):
         return "It leans to overflow: a value that is not finite stands beside very large ones."
     gaps = np.abs(first / 2 - second / 2) / np.maximum(np.maximum(np.abs(first), np.abs(second)) / 2, 1e-300)
-    size = f"The values differ by {gaps.min():.0%} to {gaps.max():.0%}."
+    size = f"The values differ by {' to '.join(dict.fromkeys(f'{gap:.0%}' for gap in (gaps.min(), gaps.max())))}."
     both = np.concatenate([first, second])
     if len(first) < POINTS_TO_FIT:
         return f"{size} They are too few to lean either way."
+    if np.all(np.abs(gaps - 0.5) < 0.003):
+        return f"{size} It leans to a bug: one side is twice the other throughout, as if a sum were added twice."
     if np.median(gaps) > 0.6 and gaps.std() > 0.1:
         return f"{size} It leans to a bug: one side looks unrelated to the other."
     if grid := next((name for name in ("bf16", "f16") if lies_on_grid(both, FORMATS[name])), None):

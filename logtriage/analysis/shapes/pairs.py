@@ -78,7 +78,7 @@ def concat_hints(left: Shape, right: Shape) -> Iterator[Hint]:
         return
     # The last axis is the one that is usually joined.
     axes = [axis for axis in _differing_axes(left, right) if axis != -1 or len(left) < 3]
-    if axes[:1] == [-len(left)] and len(left) > 1:
+    if axes == [-len(left)] and len(left) > 1:
         yield from _batch_hints(left[0] or 0, right[0] or 0)
     elif axes:
         yield _spatial_hint(left, right, axes)
