@@ -41,7 +41,7 @@ def _data_ended(case: Case) -> None:
             verdict="harmless",
             impact="none",
             title="Keras reached the end of data whose length it did not know",
-            explanation="The progress bar counted towards `Unknown`, so no steps_per_epoch was set and no epoch was cut.",
+            explanation="The progress bar counted towards `Unknown`, so steps_per_epoch was not set.",
             advice=[],
         )
 

@@ -58,7 +58,7 @@ class Matcher:
             if rule.logged_from and not any(name in (message.source or "") for name in rule.logged_from):
                 continue
             # That an error names a device or a version does not make it a harmless banner.
-            if rule.environment and rule.calm and is_error(message):
+            if rule.environment.keys() - {"backend"} and rule.calm and is_error(message):
                 continue
             match = self._search(rule, text, len(text))
             if not match and (more := continuation()):
