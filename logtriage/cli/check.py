@@ -1,9 +1,11 @@
 """`tf-triage check`."""
 
+# ruff: noqa: UP045  (typer 0.12.3 cannot read `X | None`)
+
 import contextlib
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -16,7 +18,7 @@ from logtriage.live.check.files import load_input, load_model
 def command(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A .keras or .h5 file.")],
     batch: Annotated[
-        Path | None, typer.Option("--input", metavar="FILE", help="One batch, as .npy or .npz. Default: random.")
+        Optional[Path], typer.Option("--input", metavar="FILE", help="One batch, as .npy or .npz. Default: random.")
     ] = None,
     format: options.FormatOption = options.Format.text,
     fail_on: options.FailOnOption = options.FailOn.results_at_risk,

@@ -1,6 +1,8 @@
 """`tf-triage compare`."""
 
-from typing import Annotated
+# ruff: noqa: UP045  (typer 0.12.3 cannot read `X | None`)
+
+from typing import Annotated, Optional
 
 import typer
 
@@ -17,7 +19,7 @@ def command(
     reference: Annotated[str, typer.Argument(metavar="REFERENCE", help="The result that you trust.")],
     candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="The result in doubt.")],
     dtype: Annotated[
-        Dtype | None, typer.Option(help="The coarsest precision that any step ran in. Default: from the data.")
+        Optional[Dtype], typer.Option(help="The coarsest precision that any step ran in. Default: from the data.")
     ] = None,
     format: options.FormatOption = options.Format.text,
     show_all: options.AllOption = False,

@@ -1,6 +1,8 @@
 """`tf-triage doctor`."""
 
-from typing import Annotated
+# ruff: noqa: UP045  (typer 0.12.3 cannot read `X | None`)
+
+from typing import Annotated, Optional
 
 import typer
 
@@ -15,7 +17,9 @@ from logtriage.report.wording import environment_card
 
 
 def command(
-    framework: Annotated[Framework | None, typer.Option(help="Default: tensorflow if installed, or else jax.")] = None,
+    framework: Annotated[
+        Optional[Framework], typer.Option(help="Default: tensorflow if installed, or else jax.")
+    ] = None,
     timeout: Annotated[float, typer.Option(min=1, help="Seconds of silence after which a probe has hung.")] = PATIENCE,
     expect_gpu: options.ExpectGpuOption = False,
     format: options.FormatOption = options.Format.text,

@@ -1,8 +1,10 @@
 """`tf-triage repro`."""
 
+# ruff: noqa: UP045  (typer 0.12.3 cannot read `X | None`)
+
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -15,7 +17,7 @@ from logtriage.report.repro_script import repro_script
 
 def command(
     log: Annotated[Path, typer.Argument(metavar="LOG", help="A log with a convolution mismatch; - for stdin.")],
-    framework: Annotated[Framework | None, typer.Option(help="Default: the log's, or else tensorflow.")] = None,
+    framework: Annotated[Optional[Framework], typer.Option(help="Default: the log's, or else tensorflow.")] = None,
     number: Annotated[int, typer.Option("--op", min=1, help="Which flagged op, the most serious first.")] = 1,
 ) -> None:
     """Print a standalone script that reruns a flagged convolution on your GPU and says whether it is right.

@@ -59,6 +59,9 @@ def load_model(path: Path) -> Any:
         raise InputError(f"{path} {problem}" + (f". {_IN_PYTHON}" if path.is_dir() else ""))
     try:
         config, version = _saved_config(path)
+    except (OSError, KeyError, ValueError, ImportError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not a whole saved Keras model ({describe_error(error)})") from error
+    try:
         _refuse_code(path, config)
         return _keras_for(version).models.load_model(str(path.resolve()), compile=False, safe_mode=True)
     except TriageError:
