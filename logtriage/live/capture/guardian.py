@@ -1,13 +1,11 @@
-"""Prints a dying process's last words, which would otherwise stay in the capture file.
-
-It runs as a small process of its own, so this file imports only the standard library.
-"""
+"""A small process that prints our last words if we die. They would otherwise stay in the capture file."""
 
 import contextlib
-import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+
+from logtriage.live.capture import last_words
 
 
 @contextlib.contextmanager
@@ -16,7 +14,7 @@ def guarding(log: str, stderr: int) -> Iterator[Callable[[int], None]]:
     try:
         # In its own session, so that an interrupt meant for the program does not end it.
         guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__, log],
+            [sys.executable, "-I", "-S", last_words.__file__, log],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=stderr,
@@ -36,17 +34,3 @@ def guarding(log: str, stderr: int) -> Iterator[Callable[[int], None]]:
             yield tell
         finally:
             guardian.kill()
-
-
-def _wait_for_death(log: str) -> None:
-    shown = 0
-    for line in sys.stdin.buffer:
-        shown = int(line)
-    with open(log, "rb") as file:
-        file.seek(shown)
-        sys.stdout.buffer.writelines(file)
-    sys.stdout.buffer.write(b"\ntf-triage: this process died. To find out why, run: tf-triage %s\n" % os.fsencode(log))
-
-
-if __name__ == "__main__":
-    _wait_for_death(sys.argv[1])

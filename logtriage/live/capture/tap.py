@@ -56,6 +56,7 @@ class Tap:
         self._pid = os.getpid()
         self._cell_stream = sys.stderr if _is_a_kernels(sys.stderr) else None
         self._write_to_cell = self._cell_stream.write if self._cell_stream else None
+        self._is_unflushed = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         with contextlib.ExitStack() as undo:
             self.spool = undo.enter_context(contextlib.closing(Spool(path)))
@@ -114,12 +115,16 @@ class Tap:
         return len(text)
 
     def _on_shown(self, offset: int) -> None:
-        _flush(self._cell_stream)
+        # Flushing a kernel's stream takes a round trip to another thread, which a progress bar alone does not need.
+        if self._is_unflushed:
+            self._is_unflushed = False
+            _flush(self._cell_stream)
         self._tell_guardian(offset)
 
     def show(self, data: bytes) -> None:
         """Put bytes where stderr went before, past the capture."""
         if self._write_to_cell:
             self._write_to_cell(self._decoder.decode(data))
+            self._is_unflushed = True
         else:
             write_all(self._original, data)
