@@ -1,7 +1,10 @@
 """`tf-triage run`."""
 
+# typer 0.12.3 cannot read `X | None`.
+# ruff: noqa: UP045
+
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -16,7 +19,7 @@ CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
 def command(
     program: Annotated[list[str], typer.Argument(metavar="-- PROGRAM [ARGUMENT]...")],
-    log: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the raw log in this file.")] = None,
+    log: Annotated[Optional[Path], typer.Option(metavar="FILE", help="Keep the raw log in this file.")] = None,
     format: options.FormatOption = options.Format.text,
     show_all: options.AllOption = False,
     ignore: options.IgnoreOption = None,
