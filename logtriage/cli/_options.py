@@ -1,8 +1,10 @@
 """Options that several commands share."""
+# ruff: noqa: UP045
+# typer 0.12.3, which Colab has had, cannot read `X | None`.
 
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Optional
 
 import typer
 
@@ -26,10 +28,10 @@ FormatOption = Annotated[Format, typer.Option("--format", help="How to print the
 AllOption = Annotated[bool, typer.Option("--all", help="Show every finding in full, harmless ones too.")]
 FailOnOption = Annotated[FailOn, typer.Option("--fail-on", help="Exit 1 if a finding has this impact or a worse one.")]
 IgnoreOption = Annotated[
-    list[str] | None, typer.Option("--ignore", metavar="RULE", help="Leave out a rule's findings. Repeatable.")
+    Optional[list[str]], typer.Option("--ignore", metavar="RULE", help="Leave out a rule's findings. Repeatable.")
 ]
 PatternsOption = Annotated[
-    list[Path] | None, typer.Option("--patterns", metavar="DIR", help="Add the rules in a folder. Repeatable.")
+    Optional[list[Path]], typer.Option("--patterns", metavar="DIR", help="Add the rules in a folder. Repeatable.")
 ]
 RedactOption = Annotated[bool, typer.Option("--redact", help="Replace names, addresses and secrets with placeholders.")]
 ExpectGpuOption = Annotated[bool, typer.Option("--expect-gpu", help="Treat running on the CPU as fatal.")]
