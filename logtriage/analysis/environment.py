@@ -9,7 +9,7 @@ _BACKENDS = ("Metal", "DirectML", "ROCm", "TPU", "CUDA", "CPU")
 _LISTED_VALUES = 3
 
 
-def _cudnn_version(text: str) -> str:
+def cudnn_version(text: str) -> str:
     """cuDNN 8.9.6 calls itself 8906, and 9.19.0 calls itself 91900."""
     if not text.isdigit() or len(text) not in (4, 5, 6):
         return text
@@ -25,7 +25,7 @@ def _join(values: list[str]) -> str | None:
 
 
 def describe_environment(tally: Tally, releases: list[Release]) -> Environment:
-    facts = {**tally.facts, "cudnn": [_cudnn_version(value) for value in tally.facts.get("cudnn", [])]}
+    facts = {**tally.facts, "cudnn": [cudnn_version(value) for value in tally.facts.get("cudnn", [])]}
     environment = Environment.model_validate({fact: _join(values) for fact, values in facts.items()})
     backends = list(tally.facts.get("backend", []))
     if any("/rocm" in folder for folder in tally.source_folders):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from logtriage._errors import TriageError
+from logtriage.live.subprocesses import python_path
 from logtriage.numerics.geometry import convolution_from
 from logtriage.report.model import Finding, Op, Replay, Report, Rerun
 
@@ -32,8 +33,7 @@ def require_framework(name: str) -> None:
 
 def _ask_tensorflow(jobs: list[dict[str, object]], seconds: float, memory: int) -> list[dict[str, Any]]:
     """An answer for each job, also for those that the process did not live to reach."""
-    search_path = [str(Path(__file__).resolve().parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "-1", "PYTHONPATH": os.pathsep.join(search_path)}
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "-1", "PYTHONPATH": python_path()}
     try:
         done = subprocess.run(
             [sys.executable, "-m", "logtriage.live.tensorflow_conv"],

@@ -59,7 +59,8 @@ def _forward(tf: Any, op: Convolution, x: Any, w: Any, output_sizes: tuple[int, 
     strides = [dim.stride for dim in op.window]
     layout = ("NWC", "NHWC", "NDHWC")[len(strides) - 1]
     parts = [
-        tf.nn.convolution(part, kernel, strides, data_format=layout) for part, kernel in zip(inputs, tf.split(w, groups, -1), strict=True)
+        tf.nn.convolution(part, kernel, strides, data_format=layout)
+        for part, kernel in zip(inputs, tf.split(w, groups, -1), strict=True)
     ]
     return tf.concat(parts, -1)
 

@@ -156,7 +156,7 @@ def _overall_tone(report: Report) -> str:
 
 def card(report: Report, show_all: bool = False) -> str:
     """A fragment with its own styles, for a notebook or a page."""
-    environment = wording.environment_line(report.environment)
+    environment = wording.environment_line(report)
     parts = [
         _paragraphs([wording.headline(report)], "tft-title"),
         _findings(report, show_all),

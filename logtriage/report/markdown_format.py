@@ -104,5 +104,5 @@ def render(report: Report, show_all: bool = False) -> str:
             bullets([f"{w.count:,} x {code(shorten(w.text))}" for w in unknown]),
         ]
     blocks += [f"Note: {prose(note)}" for note in report.notes]
-    blocks.append(prose(f"{wording.environment_line(report.environment)} {outline.hidden}"))
+    blocks.append(prose(f"{wording.environment_line(report)} {outline.hidden}"))
     return "\n\n".join(filter(None, blocks))

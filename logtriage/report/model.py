@@ -153,6 +153,8 @@ class Report(Model):
     verdict: Verdict | None = None
     """The first finding's."""
     source: str | None = None
+    basis: Literal["log", "live"] = "log"
+    """Whether the evidence was read from a log, or computed by compare, check or doctor."""
     environment: Environment = Field(default_factory=Environment)
     findings: list[Finding] = []
     unrecognized: list[Unrecognized] = []

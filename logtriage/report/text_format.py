@@ -98,5 +98,5 @@ def render(report: Report, show_all: bool = False, colour: bool = False) -> str:
         ]
         blocks.append("\n".join(["Warnings that no rule knows:", *unknown]))
     footer = [wrap(note, "Note: ") for note in report.notes]
-    footer += [wrap(text, "") for text in (wording.environment_line(report.environment), outline.hidden) if text]
-    return "\n\n".join([*blocks, "\n".join(footer)])
+    footer += [wrap(text, "") for text in (wording.environment_line(report), outline.hidden) if text]
+    return "\n\n".join([*blocks, "\n".join(footer)]).rstrip()

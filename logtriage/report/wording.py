@@ -12,7 +12,7 @@ VERDICT_LABELS: dict[Verdict, str] = {
     "user_error": "USER ERROR",
     "environment": "ENVIRONMENT",
     "undetermined": "UNDETERMINED",
-    "benign_precision": "BENIGN PRECISION LOSS",
+    "benign_precision": "BENIGN PRECISION",
     "performance": "PERFORMANCE",
     "harmless": "HARMLESS",
 }
@@ -109,16 +109,15 @@ def environment_card(environment: Environment) -> dict[str, str | None]:
     } | ({"Keras": environment.keras} if environment.keras else {})
 
 
-def environment_line(environment: Environment, absent: str = "Not in log") -> str:
+def environment_line(report: Report) -> str:
+    environment = report.environment
     card = environment_card(environment)
     unlabelled = ("GPU", "framework")
     known = [value if name in unlabelled else f"{name} {value}" for name, value in card.items() if value]
     gpu_only = ("GPU", "driver", "CUDA", "cuDNN") if environment.backend == "CPU" else ("CUDA", "cuDNN")
     skipped = gpu_only if environment.backend not in (None, "CUDA") else ()
     unknown = [name for name, value in card.items() if not value and name not in skipped]
-    sentences = [", ".join(known), f"{absent}: {', '.join(unknown)}" if unknown else ""]
-    return (
-        "Environment: " + " ".join(f"{sentence}." for sentence in sentences if sentence)
-        if known
-        else f"{sentences[1]}."
-    )
+    sentences = [f"Environment: {', '.join(known)}."] if known else []
+    if unknown and report.basis == "log":
+        sentences.append(f"Not in log: {', '.join(unknown)}.")
+    return " ".join(sentences)

@@ -128,7 +128,7 @@ def _conclude(case: Case, diagnosis: Diagnosis, record: Replay, context: Context
         meaning, impact = _precision_meaning(diagnosis, record)
         advice = remedies.for_precision(op, mechanism, record.wrong or "", impact != "none")
     else:
-        impact, advice = "unknown", [f"To be safe, keep XLA from choosing {culprit}.", remedies.SETTLE]
+        impact, advice = "unknown", [f"To be safe, keep XLA from choosing {culprit}.", remedies.SETTLE, remedies.DOCTOR]
         title = f"{culprit} strays from the CPU, by precision loss or a bug".replace("the ", "The ", culprit[0] == "t")
         meaning = (
             "A low-precision running sum can err this much, but the values do not single it out. "
@@ -164,7 +164,7 @@ def _report(case: Case, event: Mismatch, diagnosis: Diagnosis, inferred: bool, c
         title="Two cuDNN algorithms disagree, and the CPU matches neither",
         explanation="Both may be wrong, the differences may belong to another op, or this build may fill its "
         "operands in another way. XLA may still use either algorithm.",
-        advice=[remedies.SETTLE],
+        advice=[remedies.SETTLE, remedies.DOCTOR],
     )
     if not all(math.isfinite(value) for point in record.points for value in (point.first, point.second)):
         case.revise(

@@ -11,6 +11,7 @@ SETTLE = (
     "To see whether the algorithm that your GPU picks is right, run the script that `tf-triage repro LOG` writes, "
     "before and after the fix."
 )
+DOCTOR = "`tf-triage doctor` tests whether this machine computes the usual trouble spots correctly."
 _TRAINED_WEIGHTS = (
     "Weights trained here may have adapted to the faulty layer, and then score differently on a healthy machine. "
     "Evaluate them on the CPU (CUDA_VISIBLE_DEVICES=-1); if the metrics differ from the GPU's, retrain or fine-tune."

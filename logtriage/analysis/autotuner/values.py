@@ -6,7 +6,7 @@ import numpy as np
 
 from logtriage._terms import Impact
 from logtriage.analysis.autotuner.describe import PRECISION_NAMES, number
-from logtriage.analysis.autotuner.remedies import SETTLE
+from logtriage.analysis.autotuner.remedies import DOCTOR, SETTLE
 from logtriage.analysis.case import Case, Context
 from logtriage.numerics.formats import FORMATS, Floats, lies_on_grid
 from logtriage.numerics.mechanisms import POINTS_TO_FIT, Mechanism
@@ -100,7 +100,7 @@ def _impact(tuner: Tuner, side: int) -> Impact:
 
 def judge_values(case: Case, event: Mismatch, context: Context) -> None:
     tuner, subject = event.tuner, _SUBJECTS[event.tuner]
-    case.revise(advice=list(_ADVICE[tuner]), excerpt=[])
+    case.revise(advice=[*_ADVICE[tuner], DOCTOR], excerpt=[])
     if tuner == "unknown":
         case.finding.missing.append("the message after the last `Difference at` line, which names the op")
     if not event.differences:

@@ -88,4 +88,10 @@ def judge(
 
 def report_of(findings: list[Finding], notes: list[str], environment: Environment | None = None) -> Report:
     ordered = sorted(findings, key=precedence)
-    return Report(verdict=ordered[0].verdict, findings=ordered, notes=notes, environment=environment or Environment())
+    return Report(
+        basis="live",
+        verdict=ordered[0].verdict,
+        findings=ordered,
+        notes=notes,
+        environment=environment or Environment(),
+    )

@@ -9,10 +9,10 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import IO
 
 from logtriage.analysis.live.machine import Message, Stop
+from logtriage.live.subprocesses import python_path
 
 _SECONDS_TO_DIE = 10
 _STDERR_BYTES = 16 * 1024
@@ -33,7 +33,6 @@ def _ending(status: int) -> str:
 
 def messages(arguments: Sequence[str], patience: float) -> Iterator[Message | Stop]:
     """What Python says when run with these arguments, and last a `Stop` if it dies or is silent for `patience` s."""
-    search_path = [str(Path(__file__).resolve().parents[3]), *filter(None, [os.environ.get("PYTHONPATH")])]
     lines: queue.Queue[bytes | None] = queue.Queue()
     # An empty working directory, as -m imports from there.
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as errors:
@@ -43,7 +42,7 @@ def messages(arguments: Sequence[str], patience: float) -> Iterator[Message | St
             stdout=subprocess.PIPE,
             stderr=errors,
             cwd=folder,
-            env={**_MODEST, **os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, search_path))},
+            env={**_MODEST, **os.environ, "PYTHONPATH": python_path()},
         )
         threading.Thread(target=_forward, args=(process.stdout, lines), daemon=True).start()
         try:

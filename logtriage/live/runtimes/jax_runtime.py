@@ -10,6 +10,7 @@ import jax
 import jax.extend
 import numpy as np
 
+from logtriage.analysis.environment import cudnn_version
 from logtriage.live.runtimes import Device, Function, Run, Runtime, nvidia_driver
 from logtriage.report.model import Environment
 
@@ -19,9 +20,7 @@ def _cudnn_version() -> str | None:
     with contextlib.suppress(ImportError, AttributeError, RuntimeError):
         from jax._src.lib import cuda_versions
 
-        number = int(cuda_versions.cudnn_get_version())
-        major, rest = divmod(number, 1000 if number < 10000 else 10000)
-        return f"{major}.{rest // 100}.{rest % 100}"
+        return cudnn_version(str(cuda_versions.cudnn_get_version()))
     return None
 
 
