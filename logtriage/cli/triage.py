@@ -74,7 +74,7 @@ def command(
     files: Annotated[
         Optional[list[str]],
         typer.Argument(
-            metavar="[FILE]...", help="Default: standard input. Several, a folder, a glob or a bundle are scanned."
+            metavar="FILE", help="Default: standard input. Several, a folder, a glob or a bundle are scanned."
         ),
     ] = None,
     format: Annotated[ScanFormat, typer.Option("--format", help="How to print the report.")] = ScanFormat.text,
