@@ -28,7 +28,7 @@ miner = TemplateMiner()
 for line in open(sys.argv[1], errors="replace"):
     miner.add_log_message(line)
 """
-SLICE_MB = 20
+SLICE_MB = 100
 
 
 class Target(NamedTuple):
@@ -62,7 +62,8 @@ def run(command: list[str]) -> Usage:
     assert process.stdout
     process.stdout.read()
     _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 1):
+    # tf-triage exits 1 when it finds a problem.
+    if os.waitstatus_to_exitcode(status) not in ((0, 1) if command[:3] == TRIAGE else (0,)):
         sys.exit(f"{command} failed")
     return Usage(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
 

@@ -57,7 +57,7 @@ def _first_step(case: Case, size: float | None) -> str | None:
         case.finding.evidence.append(
             f"{show(shape)} looks like a weight or its optimiser state, whatever the batch is."
         )
-        return "Shrink that layer: pool before a Dense layer instead of flattening, or use fewer units or a smaller vocabulary."
+        return "Shrink that layer: pool instead of flattening before it, or use fewer units or a smaller vocabulary."
     if size and size > _ABSURD:
         case.revise(verdict="user_error", explanation="No device has that much memory.")
         case.finding.advice.clear()

@@ -45,6 +45,8 @@ _GLOG = re.compile(
 )
 _TRIMMED_GLOG = re.compile(r"\s*\S+$")
 _HEADER_REACH = 400
+# The most that a C++ header has before its path.
+STAMP_CHARS = 56
 _LOGGING = re.compile(
     r"(?P<level>WARNING|ERROR|CRITICAL|INFO):(?:20\d\d-[\d:, -]{15,20}:)?[A-Za-z_][\w.]*:(?:\d+: )?"
     r"|WARNING: (?=All log messages)"
@@ -124,7 +126,9 @@ def _messages(line: str, rank: str | None) -> list[Message]:
     searched = 0
     for location in _LOCATION.finditer(line):
         dot = location.start()
-        if glog := _GLOG.search(line, max(searched, dot - _HEADER_REACH), dot):
+        # Searching only just before the path matters when a progress bar precedes it.
+        earliest = dot - _HEADER_REACH if "\\" in line else line.rfind(" ", 0, dot) - STAMP_CHARS
+        if glog := _GLOG.search(line, max(searched, earliest), dot):
             start, path, thread = glog.start(), glog["path"], glog["thread"]
             level = _LEVELS[glog["dated"] or glog["absl"]]
         elif not headers and _TRIMMED_GLOG.match(line, 0, dot):

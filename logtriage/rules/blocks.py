@@ -26,7 +26,10 @@ class Block(NamedTuple):
 
     differences: list[tuple[Record, Match]]
     op: str
-    positions: list[Position]
+    records: list[Record]
+
+    def positions(self) -> list[Position]:
+        return [record.position for record in self.records]
 
     @property
     def key(self) -> tuple[str, str]:
@@ -61,7 +64,7 @@ class BlockReader:
         if len(self._claimed) > _REMEMBERED:
             self._claimed = {order for order in self._claimed if order > message.order - RANKED_CONTEXT_BYTES}
         records = [*(record for record, _ in differences), message, *op_lines]
-        return Block(differences, op, [record.position for record in records])
+        return Block(differences, op, records)
 
     @staticmethod
     def event(block: Block, message: Record, rule: str, tuner: Tuner) -> Mismatch:

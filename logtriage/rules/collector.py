@@ -159,7 +159,7 @@ class Collector:
                 rule.id, block.key, record.order, lambda: self._blocks.event(block, record, rule.id, tuner)
             )
             if group:
-                group.add(record.message.text[:TEXT_CHARS], record.message.rank, lambda: block.positions)
+                group.add(record.message.text[:TEXT_CHARS], record.message.rank, block.positions)
                 group.ended_run |= record.message.level in ("exception", "fatal")
             else:
                 self._tally.overflow(rule.id).count += 1

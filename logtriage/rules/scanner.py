@@ -9,7 +9,7 @@ import itertools
 from collections import Counter
 
 from logtriage._limits import KIB, RECORD_BYTES
-from logtriage.ingest.headers import HEADER_START
+from logtriage.ingest.headers import HEADER_START, STAMP_CHARS
 from logtriage.ingest.prefilter import Prefilter
 from logtriage.ingest.records import records_in
 from logtriage.ingest.streams import CHUNK_BYTES, Chunks
@@ -79,10 +79,11 @@ class _Scanner:
             shape = raw.translate(_MASK)
             counter = settled.get(shape)
             # A progress bar before a header holds no literal, yet would make every line's shape differ.
-            glued = not counter and offset - begin > _LONGEST_PREFIX and find_header(data, begin, offset)
-            if glued and glued.start() - begin > _LONGEST_PREFIX:
-                shape = shape[glued.start() - begin :]
-                counter = settled.get(shape)
+            if not counter and (stamp := data.rfind(b" ", begin, offset) - STAMP_CHARS) > begin:
+                glued = find_header(data, stamp, offset)
+                if glued and glued.start() - begin > _LONGEST_PREFIX:
+                    shape = shape[glued.start() - begin :]
+                    counter = settled.get(shape)
             if counter:
                 counter.count += 1
                 self._repeats += 1
