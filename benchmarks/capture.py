@@ -60,6 +60,9 @@ def measure(client: BlockingKernelClient, fit: str, budget: float) -> None:
     print(f"fit without capture       {statistics.median(plain for plain, _ in pairs):.2f} s")
     print(f"added to the fit          {statistics.median(added):+.1%}", end=" ")
     print(f"(median of {len(pairs)} pairs, 95% interval {low:+.1%} to {high:+.1%})")
+    # Other work on the machine only ever adds time, so the fastest fits are the least disturbed.
+    plain, watched = (statistics.mean(sorted(times)[: len(times) // 4 + 1]) for times in zip(*pairs, strict=True))
+    print(f"fastest quarter of each   {watched / plain - 1:+.1%}")
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Literal
@@ -19,6 +20,7 @@ from logtriage.rules.tally import Tally
 
 Log = str | bytes | os.PathLike[str] | IO[bytes] | IO[str]
 _LONGEST_PATH = 1000
+_LOG_NAME = re.compile(r"[\w./\\:~-]+\.(?:log|txt|out|err|json|ipynb|csv|gz|bz2|xz|zst)")
 
 
 def triage_chunks(
@@ -41,10 +43,17 @@ def _encoded(stream: IO[str]) -> Chunks:
         yield text.encode("utf-8", "replace")
 
 
+def _names_a_file(text: str) -> bool:
+    """A mistyped name must be an error, not a log in which nothing is found."""
+    if len(text) > _LONGEST_PATH or "\n" in text:
+        return False
+    return os.path.isfile(text) or bool(_LOG_NAME.fullmatch(text))
+
+
 @contextlib.contextmanager
 def open_log(log: Log) -> Iterator[tuple[Chunks, str | None]]:
     """The log's bytes and its name."""
-    if isinstance(log, str) and len(log) < _LONGEST_PATH and "\n" not in log and os.path.isfile(log):
+    if isinstance(log, str) and _names_a_file(log):
         log = Path(log)
     try:
         if isinstance(log, os.PathLike):

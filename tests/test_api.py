@@ -41,3 +41,8 @@ def test_a_pattern_file_written_for_any_release_works(path):
         "W0301 10:00:00.000001 7 store.cc:1] shard [4,8] of orders is 2.5 s late, try 3\n", patterns=path
     )
     assert report.findings[0].fields == {"shape": [4, 8], "table": "orders", "seconds": 2.5, "attempt": 3}
+
+
+def test_a_mistyped_file_name_is_an_error():
+    with pytest.raises(logtriage.InputError, match=r"cannot read trian\.log"):
+        logtriage.triage("trian.log")

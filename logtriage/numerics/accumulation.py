@@ -1,7 +1,6 @@
 """Simulates a running sum that is kept in the op's own precision, in the orders that real kernels use."""
 
 import math
-from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from logtriage.numerics.elements import TILE, Element
 from logtriage.numerics.formats import Floats, Format, round_to, rounding_noise
 
-_TILES = (8, 16, 32, 64, 128, 256)
 _NATIVE = {"f16": np.float16, "f32": np.float32}
 _BATCH = 4096
 
@@ -19,6 +17,9 @@ class Order(NamedTuple):
 
     unit: Literal["row", "column", "tile"]
     size: int = 1
+
+
+ORDERS = (Order("row"), Order("column"), *(Order("tile", size) for size in (1, 8, 16, 32, 64, 128, 256)))
 
 
 def _add_up(total: float, addends: Floats, number_format: Format) -> float:
@@ -32,28 +33,46 @@ def _add_up(total: float, addends: Floats, number_format: Format) -> float:
     return total
 
 
-def running_sum(addends: Floats, number_format: Format) -> float:
+def _is_stalled(total: float, largest_addend: float, number_format: Format) -> bool:
+    half_step = math.ldexp(0.5, math.frexp(total)[1] - number_format.bits)
+    return math.isinf(total) or (total > 0 and largest_addend < half_step)
+
+
+def running_sum(addends: Floats, number_format: Format, total: float = 0.0) -> float:
     """Add non-negative numbers one by one, rounding each and every partial total."""
-    total = 0.0
     largest = float(addends.max(initial=0.0))
     for start in range(0, len(addends), _BATCH):
+        if _is_stalled(total, largest, number_format):
+            break
         total = _add_up(total, addends[start : start + _BATCH], number_format)
-        half_step = math.ldexp(0.5, math.frexp(total)[1] - number_format.bits)
-        if math.isinf(total) or (total and largest < half_step):  # nothing can change it any more
+    return total
+
+
+def _term_by_term(element: Element, number_format: Format) -> float:
+    total = 0.0
+    for block in element.blocks():
+        total = running_sum(block.ravel(), number_format, total)
+        # No operand is above 1, and none of f16 above 0.1.
+        if _is_stalled(total, 0.01 if number_format.name == "f16" else 1.0, number_format):
             break
     return total
 
 
-def partial_sums(element: Element) -> Iterator[tuple[Order, Floats]]:
-    yield Order("row"), element.row_sums
-    yield Order("column"), element.column_sums
-    if element.terms is not None:
-        yield Order("tile", 1), element.terms.ravel()
-    for size in _TILES:
-        yield (
-            Order("tile", size),
-            np.add.reduceat(element.tile_sums, np.arange(0, len(element.tile_sums), size // TILE)),
-        )
+def addends(element: Element, order: Order) -> Floats | None:
+    """What is added up in this order; None if there is too much to keep."""
+    if order.unit != "tile":
+        return element.row_sums if order.unit == "row" else element.column_sums
+    if order.size == 1:
+        return None if element.terms is None else element.terms.ravel()
+    return np.add.reduceat(element.tile_sums, np.arange(0, len(element.tile_sums), order.size // TILE))
+
+
+def accumulate(element: Element, order: Order, number_format: Format) -> tuple[float, int]:
+    """The total, and the number of additions."""
+    parts = addends(element, order)
+    if parts is None:
+        return _term_by_term(element, number_format), len(element.row_sums) * len(element.column_sums)
+    return running_sum(parts, number_format), len(parts)
 
 
 def zero_mean_error(additions: int, number_format: Format) -> float:

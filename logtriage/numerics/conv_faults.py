@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from logtriage.numerics.accumulation import Order, partial_sums, running_sum
+from logtriage.numerics.accumulation import ORDERS, accumulate
 from logtriage.numerics.elements import Elements
 from logtriage.numerics.formats import FORMATS, Floats, round_to
 from logtriage.numerics.mechanisms import POINTS_TO_FIT, Hypothesis, added_activations, scalings
@@ -17,21 +17,14 @@ def accumulations(elements: Elements) -> list[Hypothesis]:
     number_format = FORMATS[elements.op.result.dtype]
     if number_format.name not in ("f16", "bf16", "f32"):
         return []
-    sums: dict[Order, list[float]] = {}
-    additions: dict[Order, int] = {}
-    for element in elements.each:
-        for order, addends in partial_sums(element):
-            sums.setdefault(order, []).append(running_sum(addends, number_format))
-            additions[order] = len(addends)
-    return [
-        Hypothesis(
-            "low_precision_accumulation",
-            round_to(elements.finish(np.array(totals)), number_format),
-            {"unit": order.unit, "size": order.size, "additions": additions[order]},
-        )
-        for order, totals in sums.items()
-        if additions[order] > 1
-    ]
+    found = []
+    for order in ORDERS:
+        totals, additions = zip(*(accumulate(one, order, number_format) for one in elements.each), strict=True)
+        if additions[0] > 1:
+            predicted = round_to(elements.finish(np.array(totals)), number_format)
+            details: dict[str, float | str] = {"unit": order.unit, "size": order.size, "additions": additions[0]}
+            found.append(Hypothesis("low_precision_accumulation", predicted, details))
+    return found
 
 
 def _overflows(elements: Elements, observed: Floats) -> Iterator[Hypothesis]:

@@ -1,7 +1,7 @@
 """Computes single output elements of a convolution in float64, without building any tensor."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +38,8 @@ class Element:
     # Sums of TILE consecutive terms, row after row.
     tile_sums: Floats
     terms: Floats | None
+    # Computes the terms again, a few rows at a time.
+    blocks: Callable[[], Iterator[Floats]]
     bias: float
     side: float
     # What the buffer held before any kernel ran.
@@ -145,6 +147,7 @@ def element(op: Convolution, index: int) -> Element:
         column_sums=column_sums,
         tile_sums=np.concatenate(tile_sums),
         terms=np.concatenate(kept) if kept else None,
+        blocks=functools.partial(_blocks, left, right, inside),
         bias=_value(op, op.buffer("bias"), at[1:2]) if "bias" in op.roles else 0.0,
         side=_value(op, op.buffer("side"), at) if "side" in op.roles else 0.0,
         initial=_value(op, op.output, at),

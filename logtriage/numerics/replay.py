@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from logtriage.numerics.accumulation import running_sum
+from logtriage.numerics.accumulation import ORDERS, addends, running_sum
 from logtriage.numerics.conv_faults import accumulations, faults
 from logtriage.numerics.convolution import Convolution
 from logtriage.numerics.elements import Elements
@@ -87,7 +87,10 @@ class Side:
         reached = np.nan_to_num([replay.expected, *(one.predicted for one in replay.accumulations)], posinf=1e9)
         errors, seen = (reached - replay.expected) / scale, (self.values - replay.expected) / scale
         slack = _ORDER_TOLERANCE[replay.format.name]
-        inside = np.all((seen >= errors.min(axis=0) - slack) & (seen <= errors.max(axis=0) + slack))
+        # Not simulated: a float32 accumulator that truncates loses up to this much, which shows in millions of terms.
+        truncation = math.prod(replay.op.term_grid) * 2.0 ** -FORMATS["f32"].bits
+        lowest = np.minimum(errors.min(axis=0), -truncation)
+        inside = np.all((seen >= lowest - slack) & (seen <= errors.max(axis=0) + slack))
         return bool(inside and seen.std() <= 3 * errors.std(axis=1).max() + slack)
 
 
@@ -112,9 +115,11 @@ class Replay:
     def order_tolerance(self, accumulation: Hypothesis) -> float:
         """How far the same sum may land if its additions come in another sequence."""
         least = _ORDER_TOLERANCE[self.format.name]
-        if accumulation.details["unit"] != "row":
+        order = next(one for one in ORDERS if one == (accumulation.details["unit"], accumulation.details["size"]))
+        kept = [parts for one in self.elements.each if (parts := addends(one, order)) is not None]
+        if not kept:
             return least
-        backwards = np.array([running_sum(one.row_sums[::-1], self.format) for one in self.elements.each])
+        backwards = np.array([running_sum(parts[::-1], self.format) for parts in kept])
         spread = measure(accumulation, self.elements.finish(backwards), self.elements.magnitude, np.zeros(1)).error
         return min(max(least, _ORDER_DEVIATIONS * spread), 4 * least)
 

@@ -262,3 +262,29 @@ def test_one_bug_among_thousands_of_mismatches_is_found():
     assert report.findings[0].mechanism == "bias_dropped"
     assert any("were not rerun" in note for note in report.notes)
     assert sum(finding.count for finding in report.findings if finding.rule == "conv-mismatch") == 1501
+
+
+def test_a_float32_sum_of_millions_of_terms_is_precision_loss():
+    op = filter_gradient("f32", 256, side=256)
+    elements = Elements(op, range(3))
+    terms = (np.concatenate([part.ravel() for part in one.blocks()]).astype(np.float32) for one in elements.each)
+    stalled = [np.cumsum(one, dtype=np.float32)[-1] for one in terms]
+    finding = only(block(format_op(op), range(3), elements.exact, stalled))
+    assert (finding.verdict, finding.impact, finding.replay.details["size"]) == ("benign_precision", "none", 1)
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+def test_a_forward_sum_that_runs_over_taps_first_is_precision_loss(dtype):
+    op = random_op(np.random.default_rng(2), "forward", dtype, plain=True, channels=900)
+    elements = Elements(op, range(10))
+    stalled = add_up(np.stack([one.terms.T.ravel() for one in elements.each], axis=1), dtype)
+    finding = only(block(format_op(op), range(10), round_to(elements.exact, FORMATS[dtype]), stalled))
+    assert (finding.verdict, finding.mechanism) == ("benign_precision", "low_precision_accumulation")
+
+
+def test_a_shortfall_that_truncation_could_cause_is_not_called_a_bug():
+    op = filter_gradient("f32", 128, side=200)
+    exact = Elements(op, range(4)).exact
+    assert (
+        only(block(format_op(op), range(4), exact, exact * [0.815, 0.8154, 0.8147, 0.8151])).verdict == "undetermined"
+    )
