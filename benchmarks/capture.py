@@ -2,6 +2,9 @@
 
 One kernel runs the same fit again and again, with and without `%%triage`, in random order within each pair. The time
 is the whole cell's as the client sees it, so it includes starting the capture and making the report.
+
+On a shared machine a fit varies by more than capture costs. So the fit's output is also played back at its own pace,
+without the arithmetic, and the CPU time that capture then adds is set against the fit's duration.
 """
 
 import argparse
@@ -24,6 +27,24 @@ model = tf.keras.Sequential([tf.keras.Input((28, 28, 1)), layers.Conv2D(16, 3, a
 model.compile("sgd", "sparse_categorical_crossentropy", metrics=["accuracy"])
 """
 FIT = "history = model.fit(x, y, epochs={epochs})"
+RECORD = """
+import contextlib, io, sys, time
+writes = []
+class Recorder(io.StringIO):
+    def write(self, text):
+        writes.append((time.perf_counter() - start, text))
+        return len(text)
+start = time.perf_counter()
+with contextlib.redirect_stdout(Recorder()):
+    {fit}
+def play_back():
+    start = time.perf_counter()
+    for at, text in writes:
+        time.sleep(max(0, at - (time.perf_counter() - start)))
+        sys.stdout.write(text)
+        sys.stdout.flush()
+"""
+PLAYBACKS = 10
 RESAMPLES = 2000
 EMPTY_CELLS = 20
 
@@ -41,6 +62,28 @@ def pair(client: BlockingKernelClient, cell: str) -> tuple[float, float]:
     cells = [cell, f"%%triage\n{cell}"]
     times = {one: seconds(client, one) for one in random.sample(cells, 2)}
     return times[cells[0]], times[cells[1]]
+
+
+def value(client: BlockingKernelClient, expression: str) -> float:
+    reply = client.execute_interactive("", user_expressions={"value": expression})["content"]
+    return float(reply["user_expressions"]["value"]["data"]["text/plain"])
+
+
+def cpu_seconds(client: BlockingKernelClient, cell: str) -> float:
+    """Of all the kernel's threads, and of the child processes that have ended."""
+    clock = "time.process_time() + sum(__import__('resource').getrusage(-1)[:2])"
+    before = value(client, clock)
+    seconds(client, cell)
+    return value(client, clock) - before
+
+
+def measure_playback(client: BlockingKernelClient, fit: str) -> None:
+    seconds(client, RECORD.format(fit=fit))
+    cell = "play_back()"
+    added = [cpu_seconds(client, f"%%triage\n{cell}") - cpu_seconds(client, cell) for _ in range(PLAYBACKS)]
+    duration = value(client, "writes[-1][0]")
+    print(f"CPU added to its output   {statistics.median(added) / duration:+.1%} of a {duration:.2f} s fit", end=" ")
+    print(f"(median of {PLAYBACKS} pairs, {min(added) / duration:+.1%} to {max(added) / duration:+.1%})")
 
 
 def measure(client: BlockingKernelClient, fit: str, budget: float) -> None:
@@ -63,6 +106,7 @@ def measure(client: BlockingKernelClient, fit: str, budget: float) -> None:
     # Other work on the machine only ever adds time, so the fastest fits are the least disturbed.
     plain, watched = (statistics.mean(sorted(times)[: len(times) // 4 + 1]) for times in zip(*pairs, strict=True))
     print(f"fastest quarter of each   {watched / plain - 1:+.1%}")
+    measure_playback(client, fit)
 
 
 def main() -> None:
