@@ -82,7 +82,7 @@ def test_deep_json_meets_a_limit(start):
 
 @pytest.mark.parametrize(
     ("data", "reason"),
-    [(b"", "empty"), (b" \r\n", "empty"), (gzip.compress(b""), "empty"), (bytes(range(256)) * 9, "binary"),
+    [(b"", "empty"), (b" \r\n", "empty"), (gzip.compress(b"", mtime=0), "empty"), (bytes(range(256)) * 9, "binary"),
      (b"\x89PNG\r\n\x1a\n", "PNG"), (b"\x1f\x8b\x08\x00", "truncated")],
 )  # fmt: skip
 def test_what_is_no_log_is_refused(data, reason):
