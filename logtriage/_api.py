@@ -30,8 +30,7 @@ def triage_chunks(
     ignore: Collection[str] = (),
     expect_gpu: bool = False,
 ) -> Report:
-    for rule in ignore:
-        catalogue.require(rule)
+    catalogue.require(*ignore)
     tally = Tally()
     text, origins = read_text(chunks, tally.notes)
     scan(text, origins, Matcher(catalogue), tally)

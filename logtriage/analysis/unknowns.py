@@ -72,11 +72,13 @@ def unrecognized(groups: list[Group]) -> list[Unrecognized]:
     return sorted(warnings, key=lambda warning: -warning.count)
 
 
-def _gap(rule: str, title: str, explanation: str, advice: str, count: int = 1) -> Finding:
+def open_question(
+    rule: str, title: str, explanation: str, advice: str, impact: Impact = "unknown", count: int = 1
+) -> Finding:
     return Finding(
         rule=rule,
         verdict="undetermined",
-        impact="unknown",
+        impact=impact,
         confidence="unsure",
         title=title,
         count=count,
@@ -88,23 +90,23 @@ def _gap(rule: str, title: str, explanation: str, advice: str, count: int = 1) -
 def gaps(tally: Tally) -> list[Finding]:
     """Findings for what could not be read at all."""
     findings = [
-        _gap(
+        open_question(
             "rule-timeout",
             f"The regex of the rule {rule} is too slow",
             f"It ran for over {REGEX_SECONDS:g} s on a message, which was left unjudged by it. "
             f"After {REGEX_TIMEOUTS} such messages a rule is switched off.",
             f"Remove nested or adjacent repeats, such as (a+)+, from the regexes of {rule}.",
-            count,
+            count=count,
         )
         for rule, count in tally.timeouts.items()
     ]
     findings += [
-        _gap(
+        open_question(
             rule,
             "More autotuner mismatches than were kept",
             "These are past the limit on distinct mismatches, and were counted but not judged.",
             "Split the log, and read each part.",
-            left_out.count,
+            count=left_out.count,
         )
         for rule, left_out in tally.left_out.items()
         if rule in ("conv-mismatch", "gemm-mismatch", "triton-mismatch")
@@ -113,7 +115,7 @@ def gaps(tally: Tally) -> list[Finding]:
 
 
 def no_log_finding() -> Finding:
-    finding = _gap(
+    finding = open_question(
         "no-log",
         "This text holds no recognisable log",
         "It has no log header, traceback, progress bar or known message.",

@@ -53,8 +53,7 @@ def _saved_report(chunks: Chunks, path: Path) -> Report:
 
 def load_report(path: Path, catalogue: Catalogue, ignore: Collection[str], redactor: Redactor | None) -> Report:
     """`redactor` only learns from the log: the report is not yet redacted."""
-    for rule in ignore:
-        catalogue.require(rule)
+    catalogue.require(*ignore)
     with open_argument(path) as (chunks, source), studying(chunks, redactor) as chunks:
         head, chunks = peek(chunks, SAMPLE_BYTES)
         if not _is_saved_report(head):

@@ -12,7 +12,7 @@ from logtriage._api import triage
 from logtriage._errors import InputError
 from logtriage.cli._live_options import Framework
 from logtriage.cli._output import emit
-from logtriage.report.repro_script import repro_script
+from logtriage.report.repro_script import logged_framework, repro_script
 
 
 def command(
@@ -31,7 +31,7 @@ def command(
     if number > len(flagged):
         raise InputError(f"there is no op {number}: the log holds {len(flagged)}")
     op, replay = flagged[number - 1]
-    logged = "jax" if "jax" in (report.environment.framework or "").lower() else "tensorflow"
+    logged = logged_framework(report.environment)
     indices = [point.index for point in replay.points] if replay else []
     emit(repro_script(op, framework.value if framework else logged, indices).rstrip())
     if len(flagged) > 1:

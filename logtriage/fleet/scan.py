@@ -17,8 +17,7 @@ def scanning(
 ) -> Iterator[Iterator[Result]]:
     """The result of each batch, in order. Wrong usage is raised on entry, before anything has been printed."""
     catalogue = build_catalogue(settings.pattern_files)
-    for rule in settings.ignore:
-        catalogue.require(rule)
+    catalogue.require(*settings.ignore)
     work = batches(discover(paths))
     if scheduler:
         from logtriage.fleet.cluster import Cluster

@@ -12,7 +12,7 @@ from logtriage.numerics.hlo import NotReplayableError, format_op
 from logtriage.numerics.operands import PERIOD
 from logtriage.numerics.precision import NUMPY_NAMES
 from logtriage.report import repro_template as template
-from logtriage.report.model import Op
+from logtriage.report.model import Environment, Op
 
 # The script tests every element, and a fused op may round more than once. XLA's own limit is 10%.
 _MARGIN = 3
@@ -138,3 +138,7 @@ def repro_script(op: Op, framework: str, indices: Sequence[int] = ()) -> str:
         cancelled=_cancelled(convolution),
         caveat=template.CAVEATS.get(dtype, ""),
     )
+
+
+def logged_framework(environment: Environment) -> str:
+    return "jax" if "jax" in (environment.framework or "").lower() else "tensorflow"

@@ -5,7 +5,7 @@ from logtriage._version import __version__
 from logtriage.report import wording
 from logtriage.report.markdown_format import bullets, code, code_block, prose, table
 from logtriage.report.model import Environment, Finding, Report
-from logtriage.report.repro_script import repro_script
+from logtriage.report.repro_script import logged_framework, repro_script
 from logtriage.report.text_format import shorten
 
 _EXCERPT_CHARS = 1000
@@ -32,7 +32,7 @@ def _evidence(finding: Finding) -> list[str]:
 def _reproducer(finding: Finding, environment: Environment) -> list[str]:
     if not finding.op:
         return ["The log does not hold enough to write one."]
-    framework = "jax" if "jax" in (environment.framework or "").lower() else "tensorflow"
+    framework = logged_framework(environment)
     indices = [point.index for point in finding.replay.points] if finding.replay else []
     try:
         return [_UNTRIED, code_block(repro_script(finding.op, framework, indices), "python")]

@@ -23,6 +23,14 @@ IMPACT_LABELS: dict[Impact, str] = {
     "slower": "slower",
     "none": "no effect on results",
 }
+ACTIVATION_NAMES = {
+    "relu": "ReLU",
+    "relu6": "ReLU6",
+    "elu": "ELU",
+    "leaky_relu": "leaky ReLU",
+    "gelu": "GELU",
+    "silu": "SiLU",
+}
 ALL_CLEAR = "No known problem in this log. That does not show that the run succeeded."
 _FULL_FINDINGS = 8
 _BRIEF_FINDINGS = 20

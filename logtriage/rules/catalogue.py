@@ -51,13 +51,14 @@ class Catalogue:
     def __getitem__(self, rule_id: str) -> Rule:
         return self._rules[rule_id]
 
-    def require(self, rule_id: str) -> None:
-        if rule_id not in self and rule_id not in ENGINE_RULES:
-            import difflib
+    def require(self, *rule_ids: str) -> None:
+        for rule_id in rule_ids:
+            if rule_id not in self and rule_id not in ENGINE_RULES:
+                import difflib
 
-            close = difflib.get_close_matches(rule_id, [*self._rules, *ENGINE_RULES], 3)
-            hint = f"did you mean {' or '.join(close)}?" if close else "`tf-triage rules` lists them"
-            raise TriageError(f"there is no rule '{rule_id}'; {hint}")
+                close = difflib.get_close_matches(rule_id, [*self._rules, *ENGINE_RULES], 3)
+                hint = f"did you mean {' or '.join(close)}?" if close else "`tf-triage rules` lists them"
+                raise TriageError(f"there is no rule '{rule_id}'; {hint}")
 
 
 def _reason(error: ValidationError) -> str:

@@ -48,13 +48,13 @@ class Collector:
         self._epochs = EpochTracker()
         self._differences = Count()
         self._last_exception: dict[str | None, tuple[int, Group | None]] = {}
-        self._warnings_left_out: Count | None = None
         self._epoch_rule = ""
 
     def skim(self, raw: bytes) -> bool:
         """Once there is no room for unknown warnings, count a line that can be nothing else without parsing it."""
-        if self._warnings_left_out and LONE_WARNING.match(raw) and self._matcher.holds_only_a_header(raw):
-            self._warnings_left_out.count += 1
+        left_out = self._tally.left_out.get(UNKNOWN_WARNING)
+        if left_out and LONE_WARNING.match(raw) and self._matcher.holds_only_a_header(raw):
+            left_out.count += 1
             return True
         return False
 
@@ -126,8 +126,6 @@ class Collector:
         if group is None:
             overflow = self._tally.overflow(reading.rule)
             overflow.count += count
-            if reading.rule == UNKNOWN_WARNING:
-                self._warnings_left_out = overflow
             return overflow
         group.add(message.text[:TEXT_CHARS], message.rank, lambda: [record.position], count)
         group.ended_run |= ends_run

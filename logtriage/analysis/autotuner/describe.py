@@ -5,9 +5,9 @@ import re
 from logtriage.numerics.convolution import Convolution
 from logtriage.numerics.hlo import Obstacle
 from logtriage.numerics.mechanisms import Hypothesis, Mechanism
+from logtriage.numerics.precision import NUMPY_NAMES
+from logtriage.report.wording import ACTIVATION_NAMES
 
-PRECISION_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
-_ACTIVATIONS = {"relu": "ReLU", "relu6": "ReLU6", "elu": "ELU", "leaky_relu": "leaky ReLU"}
 _KINDS = {
     "forward": "a convolution",
     "bias_activation": "a fused convolution",
@@ -52,7 +52,7 @@ def describe_op(op: Convolution) -> str:
     steps = [name.get(op.target, "convolution")]
     steps += ["side input"] if "side" in op.roles and op.side_scale else []
     steps += ["bias"] if "bias" in op.roles else []
-    steps += [_ACTIVATIONS.get(op.activation, op.activation)] if op.activation != "none" else []
+    steps += [ACTIVATION_NAMES.get(op.activation, op.activation)] if op.activation != "none" else []
     parts = [f"{x.dtype} {' + '.join(steps)}", f"{x.dims[1]} -> {y.dims[1]} channels", _by([d.size for d in op.window])]
     for label, values in (
         ("stride", [d.stride for d in op.window]),
@@ -76,7 +76,7 @@ def algorithm_name(algorithm: str) -> str:
 
 
 def _phrase(template: str, op: Convolution) -> str:
-    return template.format(op=_KINDS[op.target], precision=PRECISION_NAMES.get(op.result.dtype, op.result.dtype))
+    return template.format(op=_KINDS[op.target], precision=NUMPY_NAMES.get(op.result.dtype, op.result.dtype))
 
 
 def fault(mechanism: Mechanism, op: Convolution) -> str:
@@ -102,7 +102,7 @@ def variant(hypothesis: Hypothesis, op: Convolution) -> str:
     if hypothesis.mechanism == "scaled":
         return f"multiplying by {details['factor']:.4g}"
     if hypothesis.mechanism == "activation_added":
-        return f"applying {_ACTIVATIONS.get(str(details['activation']), details['activation'])}"
+        return f"applying {ACTIVATION_NAMES.get(str(details['activation']), details['activation'])}"
     return ""
 
 

@@ -2,9 +2,10 @@
 
 import json
 
-from logtriage.analysis.autotuner.describe import PRECISION_NAMES, engine_number
+from logtriage.analysis.autotuner.describe import engine_number
 from logtriage.numerics.convolution import Convolution
 from logtriage.numerics.mechanisms import Mechanism
+from logtriage.numerics.precision import NUMPY_NAMES
 from logtriage.report.model import Environment, Snippet
 
 SETTLE = (
@@ -79,7 +80,7 @@ def for_bug(op: Convolution, mechanism: Mechanism, algorithm: str, environment: 
 
 
 def for_precision(op: Convolution, mechanism: Mechanism, algorithm: str, at_risk: bool) -> list[str]:
-    precision = PRECISION_NAMES.get(op.result.dtype, op.result.dtype)
+    precision = NUMPY_NAMES.get(op.result.dtype, op.result.dtype)
     wider = "float64" if precision == "float32" else "float32"
     if mechanism == "rounding":
         return ["Nothing. The comparison's tolerance (--xla_gpu_autotune_gemm_rtol) is tighter than this precision."]

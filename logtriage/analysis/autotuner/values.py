@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from logtriage._terms import Impact
-from logtriage.analysis.autotuner.describe import PRECISION_NAMES, number
+from logtriage.analysis.autotuner.describe import number
 from logtriage.analysis.autotuner.remedies import DOCTOR, SETTLE
 from logtriage.analysis.case import Case, Context
 from logtriage.numerics.formats import FORMATS, Floats, lies_on_grid
 from logtriage.numerics.mechanisms import POINTS_TO_FIT, Mechanism
+from logtriage.numerics.precision import NUMPY_NAMES
 from logtriage.report.model import Table
 from logtriage.rules.events import Mismatch, Tuner
 
@@ -75,7 +76,7 @@ def _leaning(first: Floats, second: Floats) -> str:
     if np.median(gaps) > 0.6 and gaps.std() > 0.1:
         return f"{size} It leans to a bug: one side looks unrelated to the other."
     if grid := next((name for name in ("bf16", "f16") if lies_on_grid(both, FORMATS[name])), None):
-        return f"{size} It leans to precision loss: they are {PRECISION_NAMES[grid]} numbers, in which long sums drift."
+        return f"{size} It leans to precision loss: they are {NUMPY_NAMES[grid]} numbers, in which long sums drift."
     if both.min() < 0 < both.max():
         return f"{size} It leans to precision loss: they have both signs, and cancellation magnifies rounding."
     if np.abs(both).min() > 1e6 and gaps.std() < 0.01:

@@ -10,18 +10,11 @@ from logtriage.numerics.discrepancy import Discrepancy
 from logtriage.numerics.mechanisms import Mechanism
 from logtriage.numerics.precision import NUMPY_NAMES
 from logtriage.report.model import Finding, Table
+from logtriage.report.wording import ACTIVATION_NAMES
 
 Place = Callable[[tuple[int, ...]], tuple[int, ...]]
 
 _ROWS = 5
-_ACTIVATIONS = {
-    "relu": "ReLU",
-    "relu6": "ReLU6",
-    "elu": "ELU",
-    "leaky_relu": "leaky ReLU",
-    "gelu": "GELU",
-    "silu": "SiLU",
-}
 # What the faulty side does, and what reproduces it.
 _FAULTS: dict[Mechanism, tuple[str, str]] = {
     "activation_skipped": ("skips its {activation}", "Leaving out the {activation}"),
@@ -50,7 +43,7 @@ def precision_name(precision: str) -> str:
 def _details(judgement: Judgement) -> dict[str, float | str]:
     details = dict(judgement.fit.hypothesis.details) if judgement.fit else {}
     name = str(details.get("activation", "activation"))
-    return details | {"activation": _ACTIVATIONS.get(name, name)}
+    return details | {"activation": ACTIVATION_NAMES.get(name, name)}
 
 
 def fault(judgement: Judgement) -> str:

@@ -93,18 +93,6 @@ def _divergence_finding(divergence: Divergence, runs: list[str], outcomes: list[
     return finding
 
 
-def open_question(rule: str, title: str, explanation: str, advice: str, impact: Impact = "unknown") -> Finding:
-    return Finding(
-        rule=rule,
-        verdict="undetermined",
-        impact=impact,
-        confidence="unsure",
-        title=title,
-        explanation=explanation,
-        advice=[advice],
-    )
-
-
 def _summary(outcomes: list[Outcome], reference: str, is_clear: bool) -> Finding:
     agreeing = sum(one.status == "agrees" for one in outcomes)
     meaning = ["This covers inference on this input, not gradients or other shapes."] if is_clear else []

@@ -127,6 +127,5 @@ def watch(
     """
     catalogue = load_catalogue([patterns] if isinstance(patterns, str | os.PathLike) else patterns)
     ignored = [ignore] if isinstance(ignore, str) else list(ignore)
-    for rule in ignored:
-        catalogue.require(rule)
+    catalogue.require(*ignored)
     return Watch(catalogue, ignored, fold, "if_needed" if show else "never", "watch()")

@@ -8,7 +8,8 @@ import numpy as np
 from logtriage._errors import InputError, TriageError
 from logtriage.analysis.live.describe import precision_name
 from logtriage.analysis.live.judgement import GROSS_ERROR, judge, report_of
-from logtriage.analysis.live.model_runs import Divergence, Outcome, model_findings, open_question
+from logtriage.analysis.live.model_runs import Divergence, Outcome, model_findings
+from logtriage.analysis.unknowns import open_question
 from logtriage.live.check.investigation import culprit_at, investigate
 from logtriage.live.check.keras_models import KerasModel, keras_of
 from logtriage.live.check.reference import Reference

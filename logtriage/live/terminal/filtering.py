@@ -58,8 +58,7 @@ class Filtering:
         yield transcript.as_lines(remarks + transcript.hidden_by(transcript.log_level()))
 
     def read(self, ignore: Collection[str], expect_gpu: bool) -> Report:
-        for rule in ignore:
-            self._catalogue.require(rule)
+        self._catalogue.require(*ignore)
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
             signal.signal(signal.SIGINT, self._on_interrupt)
         native = NativeLines()

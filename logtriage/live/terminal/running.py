@@ -71,8 +71,7 @@ def run(
     command: Sequence[str], log_path: Path | None, catalogue: Catalogue, ignore: Collection[str], expect_gpu: bool
 ) -> tuple[Report, int]:
     """The report, and the exit status as a shell gives it."""
-    for rule in ignore:
-        catalogue.require(rule)
+    catalogue.require(*ignore)
     native, source = NativeLines(), str(log_path) if log_path else None
     with contextlib.ExitStack() as cleanup:
         log = cleanup.enter_context(contextlib.closing(RawLog(log_path))) if log_path else None
