@@ -6,7 +6,7 @@ import re
 from logtriage._errors import InputError
 from logtriage._limits import SAMPLE_BYTES
 from logtriage.ingest.streams import Chunks, peek
-from logtriage.ingest.text import LOOKALIKES, OCTAL_CONTROLS
+from logtriage.ingest.text import LOOKALIKES, OCTAL_CONTROLS, likely_codec
 
 _BOMS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -66,8 +66,7 @@ def _replace(chunks: Chunks, old: bytes, new: bytes) -> Chunks:
 
 def _replacements(sample: bytes) -> list[tuple[bytes, bytes]]:
     """What would hide a literal from the prefilter. Each costs a pass, so only those in the sample are made."""
-    has_utf8 = not sample.decode("utf-8", "ignore").isascii()
-    codec = "utf-8" if has_utf8 else "cp1252"
+    codec = likely_codec(sample)
     pairs = [(fancy.encode(codec, "ignore"), plain.encode()) for fancy, plain in LOOKALIKES.items()]
     if b"#015" in sample or b"#010" in sample:
         pairs += [(octal.encode(), control.encode()) for octal, control in OCTAL_CONTROLS.items()]

@@ -27,13 +27,16 @@ _MARKDOWN_ESCAPE = re.compile(r"\\([_*\[\]().#+\-!|<>`{}~])")
 _WINDOWS_PATH = re.compile(r"\\[A-Za-z]")
 
 
+def likely_codec(raw: bytes) -> str:
+    """Any valid multi-byte character marks UTF-8, perhaps with stray bytes; otherwise it is a Windows code page."""
+    return "cp1252" if raw.decode("utf-8", "ignore").isascii() else "utf-8"
+
+
 def decode(raw: bytes) -> str:
     try:
         return raw.decode()
     except UnicodeDecodeError:
-        # Any valid multi-byte character marks UTF-8 with stray bytes; otherwise it is a Windows code page.
-        is_utf8 = not raw.decode("utf-8", "ignore").isascii()
-        return raw.decode("utf-8" if is_utf8 else "cp1252", "replace")
+        return raw.decode(likely_codec(raw), "replace")
 
 
 def _printable(found: re.Match[str]) -> str:

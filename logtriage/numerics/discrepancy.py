@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from logtriage.numerics.formats import FORMATS, Floats, spacing
-from logtriage.numerics.mechanisms import Fit, Hypothesis, measure
+from logtriage.numerics.mechanisms import Fit, Hypothesis, gaps_between, measure
 from logtriage.numerics.precision import Tolerance
 
 # A mechanism must leave no more than this share of the difference unexplained.
@@ -43,12 +43,7 @@ class Discrepancy:
 
     @cached_property
     def gaps(self) -> Floats:
-        """Infinite where only one side is finite."""
-        with np.errstate(all="ignore"):
-            same = (self.reference == self.candidate) | (np.isnan(self.reference) & np.isnan(self.candidate))
-            return np.where(
-                same, 0.0, np.nan_to_num(np.abs(self.candidate - self.reference), nan=np.inf, posinf=np.inf)
-            )
+        return gaps_between(self.candidate, self.reference)
 
     @cached_property
     def relative_gaps(self) -> Floats:

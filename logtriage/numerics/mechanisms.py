@@ -77,11 +77,16 @@ def _rms(values: Floats) -> float:
     return float(np.sqrt(np.mean(np.minimum(values, 1e100) ** 2)))
 
 
-def measure(hypothesis: Hypothesis, observed: Floats, magnitude: Floats, allowance: Floats) -> Fit:
-    predicted = hypothesis.predicted
+def gaps_between(observed: Floats, predicted: Floats) -> Floats:
+    """Infinite where only one side is finite."""
     with np.errstate(all="ignore"):
         same = (observed == predicted) | (np.isnan(observed) & np.isnan(predicted))
-        gap = np.where(same, 0.0, np.nan_to_num(np.abs(observed - predicted), nan=np.inf, posinf=np.inf))
+        return np.where(same, 0.0, np.nan_to_num(np.abs(observed - predicted), nan=np.inf, posinf=np.inf))
+
+
+def measure(hypothesis: Hypothesis, observed: Floats, magnitude: Floats, allowance: Floats) -> Fit:
+    gap = gaps_between(observed, hypothesis.predicted)
+    with np.errstate(all="ignore"):
         scale = np.maximum(magnitude, np.finfo(np.float64).tiny)
         return Fit(hypothesis, np.maximum(gap - allowance, 0.0) / scale, _rms(gap / scale))
 

@@ -25,7 +25,7 @@ def keras_of(candidate: object) -> Any:
     return next((keras for keras in packages if isinstance(candidate, keras.layers.Layer)), None)
 
 
-def _is_keras_3(keras: Any) -> bool:
+def is_keras_3(keras: Any) -> bool:
     return hasattr(keras, "StatelessScope")
 
 
@@ -125,7 +125,7 @@ def _building_in_float64(keras: Any) -> Iterator[None]:
     """Layers that a model makes for itself follow the global policy, and draw their seeds from `random`."""
     policy, state = keras.mixed_precision.global_policy(), random.getstate()
     # In Keras 2, no policy means following `floatx`.
-    is_unset = not _is_keras_3(keras) and policy.name == keras.backend.floatx()
+    is_unset = not is_keras_3(keras) and policy.name == keras.backend.floatx()
     keras.mixed_precision.set_global_policy("float64")
     try:
         yield
@@ -150,7 +150,7 @@ def _rebuilt_in_float64(model: Any, layers: list[Any]) -> Any:
     activations = {activation for layer in layers if isfunction(activation := vars(layer).get("activation"))}
     custom = {one.__name__: one for one in kinds | activations if not one.__module__.startswith(f"{keras.__name__}.")}
     with keras.utils.custom_object_scope(custom):
-        if not _is_keras_3(keras):
+        if not is_keras_3(keras):
             return type(model).from_config(_config_in_float64(model.get_config()))
         config = _config_in_float64(keras.saving.serialize_keras_object(model)) | {"compile_config": None}
         # The config comes from an object in this process, so its lambdas are the caller's own code.

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from logtriage.live.check.keras_models import keras_of
+from logtriage.live.check.keras_models import is_keras_3, keras_of
 from logtriage.live.check.subject import Subject, replaced
 from logtriage.live.runtimes import Run
 
@@ -60,7 +60,7 @@ def _visit_all(subject: Subject, structure: Any, site: Site, visit: Visitor) -> 
 def _as_keras_calls_it(layer: Any, call: Any) -> Any:
     """Keras 2 puts the `call` of a user's layer through AutoGraph."""
     keras = keras_of(layer)
-    if hasattr(keras, "StatelessScope") or type(layer).__module__.startswith(f"{keras.__name__}."):
+    if is_keras_3(keras) or type(layer).__module__.startswith(f"{keras.__name__}."):
         return call
     from logtriage.live.runtimes.tensorflow_runtime import with_autograph
 
