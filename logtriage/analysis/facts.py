@@ -133,7 +133,7 @@ def facts_of(runs: Sequence[Run], catalogue: Catalogue) -> Facts:
         versions[fact] = _versions(stated.get(fact, []))
     backends = _backends(runs, catalogue)
     reporters = {*map(_framework_in, sources | frames), *map(reporter_of, groups)}
-    places = [*frames, *(group.event.text for group in groups)]
+    places = frames | {group.event.text for group in groups}
     return Facts(
         stated=stated,
         versions=versions,

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from logtriage._limits import MIB, RECORD_BYTES
 from logtriage.ingest.headers import HEADER_START, PROGRESS, TRACEBACK, Message, parse_line
-from logtriage.reading.repeats import pins_of, shape_of, with_digits
+from logtriage.ingest.text import shape_of
+from logtriage.reading.repeats import pins_of, with_digits
 from logtriage.rules.matcher import Match, Matcher
 
 _CONTINUATION_LINES = 10

@@ -95,3 +95,5 @@ def main() -> None:
     except BaseException as error:
         _interrupts.on_ctrl_c(_interrupts.exit_at_once)
         sys.exit(_exit_status(error))
+    finally:
+        gc.freeze()  # or Python searches every object for cycles on its way out

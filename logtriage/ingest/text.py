@@ -25,6 +25,12 @@ _ENTITIES = {"&quot;": '"', "&#39;": "'", "&#x27;": "'", "&lt;": "<", "&gt;": ">
 _ENTITY = re.compile("|".join(_ENTITIES))
 _MARKDOWN_ESCAPE = re.compile(r"\\([_*\[\]().#+\-!|<>`{}~])")
 _WINDOWS_PATH = re.compile(r"\\[A-Za-z]")
+_MASK = bytes.maketrans(b"123456789\r", b"000000000\n")
+
+
+def shape_of(raw: bytes) -> bytes:
+    """With its digits masked. Lines of one shape have their numbers in the same places."""
+    return raw.translate(_MASK)
 
 
 def _printable(found: re.Match[str]) -> str:

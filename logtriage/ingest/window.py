@@ -56,7 +56,7 @@ class Origins:
 
 
 def _count_newlines(data: bytes, start: int, stop: int) -> int:
-    if stop - start < 16 * KIB:
+    if stop - start < 2 * KIB:
         return data.count(b"\n", start, stop)
     # Twice as fast over a long stretch: `replace` searches with memchr, and `count` does not.
     return stop - start - len(data[start:stop].replace(b"\n", b""))
@@ -71,16 +71,16 @@ class Window:
         self._origins = origins
         self._cursor = 0
         self._cursor_line = 0
-        self._first_loss: Position | None = None
+        self.first_loss: Position | None = None
 
     def lose_context(self, offset: int) -> None:
         """Remember that the message here has context beyond the limits."""
-        self._first_loss = self._first_loss or self.position(offset)
+        self.first_loss = self.first_loss or self.position(offset)
 
     def notes(self) -> list[str]:
-        if not self._first_loss:
+        if not self.first_loss:
             return []
-        line, cell = self._first_loss
+        line, cell = self.first_loss
         place = f"line {line:,}" + (f" of cell {cell}" if cell else "")
         return [
             f"Some messages, the first at {place}, have a traceback, an op or differences that lie too far away to be "
@@ -99,16 +99,16 @@ class Window:
                 if held < step:
                     continue
             drop = max(0, done - _BEHIND)
-            first_line = self._line_index(drop)
             if self._origins and drop:
-                self._origins.forget_before(first_line)
+                self._origins.forget_before(self._line_index(done) - _count_newlines(self.data, drop, done))
             self.data = b"".join([memoryview(self.data)[drop:], *pending])
-            self.base, self._cursor, done = self.base + drop, 0, done - drop
+            self.base, self._cursor, done = self.base + drop, self._cursor - drop, done - drop
             pending, held = [], 0
             stop = len(self.data) - (0 if chunk is None else _AHEAD)
             while done < stop:
                 end = min(stop, done + _RANGE_BYTES)
                 yield done, end
+                self._line_index(end)  # while these bytes are in the cache
                 done = end
 
     def _line_index(self, offset: int) -> int:

@@ -1,7 +1,8 @@
 """The convolutions that a printed op could be: one if it is whole, a few if it is cut off."""
 
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from logtriage.numerics.activations import Activation
@@ -97,7 +98,8 @@ def is_fully_printed(printed: PrintedOp) -> bool:
     return bool(printed.target and printed.labels and printed.window and has_settings)
 
 
-def geometries(printed: PrintedOp) -> list[Convolution]:
+@functools.lru_cache(maxsize=64)
+def geometries(printed: PrintedOp) -> Sequence[Convolution]:
     """The plainest first."""
     found = sorted(dict.fromkeys(_fitting(printed)), key=lambda op: (op.window[-1].filter_dilation, op.feature_groups))
     if not found:

@@ -1,5 +1,6 @@
 """Parses the convolution that XLA prints, as far as the log holds it."""
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -164,6 +165,7 @@ def _parse(text: str) -> PrintedOp:
     )
 
 
+@functools.lru_cache(maxsize=64)  # each algorithm that mismatches prints the op again
 def parse_op(text: str) -> PrintedOp:
     try:
         return _parse(_squeeze(text))

@@ -2,13 +2,14 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 from typing import cast, get_args
 
 from logtriage._limits import MISMATCH_GROUPS, RANKED_CONTEXT_BYTES
 from logtriage.ingest.records import Record
 from logtriage.reading.events import PRINTED_DIFFERENCES, TEXT_CHARS, Difference, Event, Mismatch, Tuner, describe
 from logtriage.reading.reader import READ_EACH, Reader
-from logtriage.reading.repeated_blocks import RepeatedBlocks
+from logtriage.reading.repeated_blocks import RankedBlocks, ValuelessBlocks
 from logtriage.reading.tally import Count
 from logtriage.rules.matcher import Match
 from logtriage.rules.roles import AutotunerRole
@@ -36,11 +37,12 @@ class BlockReader(Reader):
     def __post_init__(self) -> None:
         # Differences are held in case no message follows them.
         self._orphans: dict[int, Difference] = {}
-        self._repeated = RepeatedBlocks(self._window)
+        self._ranked = RankedBlocks(self._window)
+        self._valueless = ValuelessBlocks(self._window, self._matcher.prefilter)
         self._unclaimed = Count()
         self._differences_read = 0
 
-    def read(self, record: Record, matches: list[Match]) -> Count:
+    def read(self, record: Record, matches: Sequence[Match]) -> Count:
         rule, tally = matches[0].rule, self._run.tally
         if rule.role == "difference":
             if len(self._orphans) < _KEPT_ORPHANS:
@@ -64,14 +66,23 @@ class BlockReader(Reader):
             lines = [*(line for line, _ in differences), record, *op_lines]
             group.add(record.message.text[:TEXT_CHARS], record.message.rank, lambda: [line.position for line in lines])
             group.raised |= record.message.level in ("exception", "fatal")
-            self._repeated.remember(record, group, [line for line, _ in differences], op_lines)
+            if record.message.rank:
+                self._ranked.remember(record, group, [line for line, _ in differences], op_lines)
+            elif not differences and len(op_lines) == 1 and _OP_END.search(op):
+                self._valueless.remember(record, group, op_lines[0])
         else:
             tally.overflow(rule.id).count += 1
         return READ_EACH
 
     def skim(self, start: int, raw: bytes) -> bool:
-        copy = self._repeated.copy_at(start, raw)
-        if copy is None or not self._run.claimed.isdisjoint(copy.differences):
+        # An op that was read with its message, unless another message is glued to it.
+        if self._window.base + start in self._run.claimed and b".cc:" not in raw:
+            return True
+        copy = self._ranked.copy_at(start, raw)
+        # Only reading can tell whether differences that lie out of reach call for a note.
+        if copy is None and (self._window.first_loss or not self._orphans):
+            copy = self._valueless.copy_at(start, raw)
+        if copy is None or not self._run.claimed.isdisjoint(copy.differences + copy.op):
             return False
         self._claim(copy.differences, copy.op)
         copy.group.add("", copy.rank, list)

@@ -6,6 +6,7 @@ counts only if something shows that the earlier process is over.
 
 import itertools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from logtriage._limits import RANKS_PER_GROUP
@@ -19,6 +20,7 @@ from logtriage.rules.unknown import template
 # this long, nothing is still starting.
 _TOGETHER, _NEXT_IN_LINE, _LONG_AFTER = 10, 30, 1800
 _LINES_AHEAD = 300
+_FIRST_EPOCH = "Epoch 1/"
 _LINES_OF_PREAMBLE = 3
 _STAMP = re.compile(r"(\d{4})?-?(\d\d)-?(\d\d)[ T]+(\d+):(\d+):(\d+)")
 _SECONDS_IN = (372 * 86400, 31 * 86400, 86400, 3600, 60, 1)
@@ -66,6 +68,11 @@ def first_line_of_start(banner: Record, matcher: Matcher) -> Record:
     return banner
 
 
+def may_restart(run: Run, heading: str) -> bool:
+    """Only after a process has ended can any epoch but the first start a run."""
+    return bool(run.endings) or heading.startswith(_FIRST_EPOCH)
+
+
 class Boundary:
     """Watches one run for the start of the next."""
 
@@ -75,7 +82,7 @@ class Boundary:
         self._had_gpu = False
         self._summary_led = False
 
-    def is_crossed_by(self, record: Record, matches: list[Match]) -> bool:
+    def is_crossed_by(self, record: Record, matches: Sequence[Match]) -> bool:
         rule, message = matches[0].rule if matches else None, record.message
         has_ended = bool(self._run.endings) and not self._summary_led
         if rule is None:
@@ -97,7 +104,7 @@ class Boundary:
 
     def _restarts(self, heading: Record, has_ended: bool) -> bool:
         """Without a start-up message: an epoch after the process ended, or a first one after it died in a later."""
-        if not has_ended and heading.message.text[:8] != "Epoch 1/":
+        if not has_ended and not heading.message.text.startswith(_FIRST_EPOCH):
             return False
         died = [group.last for group in self._run.tally.groups if group.looks_uncaught]
         mark = parse_progress(heading) if has_ended or died else None

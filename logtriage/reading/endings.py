@@ -1,6 +1,7 @@
 """Notes how a run's process ended: from the lines of a shell or a scheduler, or from its exit status."""
 
 import signal
+from collections.abc import Sequence
 
 from logtriage._terms import Outcome
 from logtriage.ingest.records import Record
@@ -23,7 +24,7 @@ def _outcome(rule: Rule, fields: dict[str, Value]) -> Outcome | None:
 class EndingReader(Reader):
     reads_everything = True
 
-    def read(self, record: Record, matches: list[Match]) -> None:
+    def read(self, record: Record, matches: Sequence[Match]) -> None:
         # Not only the winner counts: a line about memory may also be the one that reports the kill.
         outcome = next((_outcome(rule, fields) for rule, fields, _ in matches if rule.ends), None)
         if outcome and len(self._run.endings) < _KEPT:

@@ -1,5 +1,7 @@
 """Notes what known messages say about the set-up."""
 
+from collections.abc import Sequence
+
 from logtriage.ingest.records import Record
 from logtriage.reading.reader import Reader
 from logtriage.reading.run import Statement
@@ -12,7 +14,7 @@ _KEPT = 500
 class FactReader(Reader):
     reads_everything = True
 
-    def read(self, record: Record, matches: list[Match]) -> None:
+    def read(self, record: Record, matches: Sequence[Match]) -> None:
         run, message = self._run, record.message
         for rule, fields, _ in matches:
             for fact, template in rule.environment.items():

@@ -1,6 +1,7 @@
 """Reads tracebacks, exceptions, fatal lines and other lines that report a failure, whether or not a rule knows why."""
 
 import re
+from collections.abc import Sequence
 
 from logtriage._limits import CONTEXT_BYTES, RANKS_PER_GROUP
 from logtriage.ingest.headers import EXCEPTION, TRACEBACK, Message
@@ -27,7 +28,7 @@ class FailureReader(Reader):
         self._last_exception: dict[str | None, tuple[int, Group | None]] = {}
         self._last_ignored = -CONTEXT_BYTES
 
-    def read(self, record: Record, matches: list[Match]) -> Count | None:
+    def read(self, record: Record, matches: Sequence[Match]) -> Count | None:
         message, match = record.message, matches[0] if matches else None
         if TRACEBACK in message.text:
             self._read_traceback(record)

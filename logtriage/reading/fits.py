@@ -56,8 +56,10 @@ class Fit:
         elif last.completes_bar and last.epoch and not mark.is_heading:  # the epoch is over
             self.is_followed |= mark.is_bar and mark.steps != last.steps
         elif mark.epoch is None or mark.epoch >= (last.epoch or 0):
-            epoch = last.epoch if mark.epoch is None else mark.epoch
-            self.marks.append(mark._replace(epoch=epoch, epochs=mark.epochs or last.epochs))
+            if mark.epoch is None or not mark.epochs:
+                epoch = last.epoch if mark.epoch is None else mark.epoch
+                mark = mark._replace(epoch=epoch, epochs=last.epochs)
+            self.marks.append(mark)
             self.is_followed = False
 
 

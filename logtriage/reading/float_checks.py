@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from logtriage.ingest.records import Record
 from logtriage.reading import messages
@@ -26,7 +26,7 @@ def _frames(report: Record) -> Iterator[Frame]:
 class FloatCheckReader(Reader):
     literals = ("Float check: found",)
 
-    def read(self, record: Record, matches: list[Match]) -> Count | None:
+    def read(self, record: Record, matches: Sequence[Match]) -> Count | None:
         if not matches:
             return None
         group = messages.add(self._run.tally, record, messages.known(matches[0]))

@@ -83,11 +83,13 @@ class Loop:
         message = record.message
         self.advance(record.order)
         self._log.has_cpp_lines = self._log.has_cpp_lines or (message.source or "").endswith(".cc")
-        if tracebacks.is_source_code(record) or record.order in self.run.claimed:
+        if record.order in self.run.claimed:
+            return READ_EACH  # a copy of it may stand alone
+        if tracebacks.is_source_code(record):
             return IGNORED
         matches = self._matcher.matches(message, record.continuation)
         if better := match_rejoined(self._matcher, record, matches[0] if matches else None):
-            matches.insert(0, better)
+            matches = [better, *matches]
         if not self._log.is_recognised:
             is_logged = message.level != "none" or message.has_header or TRACEBACK in message.text
             self._log.is_recognised = bool(is_logged or matches or PROGRESS.match(message.text))

@@ -1,6 +1,6 @@
 """Groups the messages that stand alone: those with a rule, and unknown errors and warnings."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from logtriage import _limits
@@ -82,7 +82,7 @@ def add(
 class MessageReader(Reader):
     reads_everything = True
 
-    def read(self, record: Record, matches: list[Match]) -> Count:
+    def read(self, record: Record, matches: Sequence[Match]) -> Count:
         message = record.message
         if not message.text and message.level in ("warning", "error"):
             self._read_bare_header(record)

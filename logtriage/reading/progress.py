@@ -6,19 +6,21 @@ loss that is not finite, and the last lines of the run. Where it looks depends o
 
 import itertools
 import re
+from collections.abc import Sequence
 
 from logtriage._limits import KIB, PROGRESS_LINES
 from logtriage.ingest.headers import Message
 from logtriage.ingest.records import Record, records_in
+from logtriage.reading.boundaries import may_restart
 from logtriage.reading.fits import sort_into_fits
 from logtriage.reading.histories import parse_history
-from logtriage.reading.progress_lines import Mark, parse_progress
+from logtriage.reading.progress_lines import HEADING, Mark, parse_progress
 from logtriage.reading.reader import IGNORED, READ_EACH, Reader
 from logtriage.reading.tally import Count
 from logtriage.rules.matcher import Match
 
 _WORD = re.compile(rb"oss|poch")
-_LATER_EPOCH = re.compile(rb"Epoch (?!1/)\d+/\d+")
+_HEADING = re.compile(HEADING.pattern.encode())
 _SEARCHED_BYTES = 4 * KIB
 _LINE_REACH = 400
 # Past the first lines and bytes, it skips this share of what lies behind it.
@@ -46,7 +48,7 @@ class ProgressReader(Reader):
         for earlier in itertools.islice(record.before(holding, max(since, self._run.start - 1)), lines):
             self._note(earlier)
 
-    def read(self, record: Record, matches: list[Match]) -> Count | None:
+    def read(self, record: Record, matches: Sequence[Match]) -> Count | None:
         rank = record.message.rank
         if history := parse_history(record, max(0, 2 * PROGRESS_LINES - len(self._marks))):
             self._marks.update((mark.order, mark) for mark in history)
@@ -63,21 +65,24 @@ class ProgressReader(Reader):
             return None
         if self._headings >= PROGRESS_LINES:
             return IGNORED
-        self._read_heading(record)
+        self._note(record)
+        self._end_epoch(record)
         return READ_EACH
 
-    def _read_heading(self, record: Record) -> None:
+    def _end_epoch(self, heading: Record) -> None:
         self._headings += 1
-        self._note(record)
-        self._look_back(record, b"loss: ", 1)
+        self._look_back(heading, b"loss: ", 1)
 
     def skim(self, start: int, raw: bytes) -> bool:
-        """A later epoch's heading concerns no other reader, unless the run has ended."""
-        is_plain = _LATER_EPOCH.fullmatch(raw) and not self._run.endings and not self._matcher.catalogue.custom
-        if not is_plain or not 0 < self._headings < PROGRESS_LINES:
+        """An epoch's heading concerns no other reader, unless it may start a run."""
+        heading = _HEADING.fullmatch(raw) if 0 < self._headings < PROGRESS_LINES else None
+        if not heading or may_restart(self._run, text := raw.decode()) or self._matcher.catalogue.custom:
             return False
-        self.advance(self._window.base + start)
-        self._read_heading(Record([Message(raw.decode())], 0, self._window, start, start + len(raw)))
+        window, order = self._window, self._window.base + start
+        self.advance(order)
+        epoch, epochs = map(int, heading.groups())
+        self._marks[order] = Mark(order, window.position(start), None, epoch, epochs, is_heading=True)
+        self._end_epoch(Record([Message(text)], 0, window, start, start + len(raw)))
         return True
 
     def advance(self, order: int) -> None:
@@ -88,7 +93,8 @@ class ProgressReader(Reader):
             if word := _WORD.search(window.data, start, end):
                 start, end, _ = window.segment_at(word.start())
                 end = min(end, word.start() + _LINE_REACH)
-                for record in records_in(window, max(start, word.start() - _LINE_REACH), end):
+                start = max(start, word.start() - _LINE_REACH)
+                for record in () if window.base + start in self._marks else records_in(window, start, end):
                     self._note(record)
                 self._samples += 1
             behind = end + window.base - self._run.start

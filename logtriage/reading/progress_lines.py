@@ -1,19 +1,21 @@
 """Parses one line of training progress, as Keras, tqdm, Estimator and hand-written loops print it."""
 
+import functools
 import re
 from typing import NamedTuple
 
 from logtriage.ingest.records import Record
+from logtriage.ingest.text import shape_of
 from logtriage.ingest.window import Position
 
 NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d{1,3})?|\.\d+|(?:nan|inf)(?![a-z]))"
 _CHARS = 600
-_HEADING = re.compile(r"Epoch (\d{1,9})/(\d{1,9})")
+HEADING = re.compile(r"Epoch (\d{1,9})/(\d{1,9})")
 _EARLY_STOP = re.compile(r"Epoch \d+: early stopping|^Early stopping (?:at|after|triggered)")
 _COUNTER = r"[\s:=#\[\"']{0,4}(\d{1,12})(?![\d.]*\.\d)(?: ?(?:/|of) ?(\d{1,12}))?"
 _EPOCH = re.compile(rf"(?i)(?<![a-z_])epoch{_COUNTER}")
 _STEP = re.compile(rf"(?i)(?<![a-z/])(?:step|iter|iteration|batch){_COUNTER}")
-_KERAS_BAR = re.compile(r"(?:(\d{1,12})/(\d{1,12}|Unknown) (?:[\[━]|- \d|\d)|- \d+s - )")
+_KERAS_BAR = re.compile(r"(?:(\d{1,12})/(?:(\d{1,12})|Unknown) (?:[\[━]|- \d|\d)|- \d+s - )")
 _TQDM_BAR = re.compile(r"\| ?(\d{1,12})/(\d{1,12}) \[")
 _ABSL_STEP = re.compile(r"\[(\d{1,12})\] ")
 # A name such as d_loss or val_loss is another quantity.
@@ -57,30 +59,45 @@ class Mark(NamedTuple):
         return self.is_bar and self.step == self.steps
 
 
-def _counter(found: re.Match[str] | None) -> tuple[int | None, int | None]:
-    count, total = (*found.groups(), None)[:2] if found else (None, None)
-    return int(count) if count else None, int(total) if total and total.isdigit() else None
+class _Layout(NamedTuple):
+    """Where the lines of one shape have a `Mark`'s numbers, and its flags."""
+
+    counts: tuple[slice | None, ...] = (None,) * 4
+    measures: tuple[slice | None, ...] = (None,) * 3
+    is_heading: bool = False
+    is_bar: bool = False
+    stops_early: bool = False
 
 
-def _value(pattern: re.Pattern[str], text: str) -> float | None:
-    found = pattern.search(text)
-    return float(found[1]) if found else None
+def _place(found: re.Match[str] | None, group: int = 1) -> slice | None:
+    return slice(*found.span(group)) if found and group <= found.re.groups and found[group] else None
+
+
+@functools.lru_cache(maxsize=1024)  # a run's progress lines have few shapes, and these regexes are slow
+def _layout(shape: bytes, is_alarming: bool, is_indented: bool) -> _Layout | None:
+    text = shape.decode()
+    if heading := HEADING.fullmatch(text):
+        return _Layout((_place(heading), _place(heading, 2), None, None), is_heading=True)
+    if _EARLY_STOP.search(text):
+        return _Layout(stops_early=True)
+    if is_alarming:
+        return None
+    bar, loss = _KERAS_BAR.match(text), _LOSS.search(text)
+    epoch = None if bar else _EPOCH.search(text)
+    # Prose and settings also speak of epochs and steps.
+    if not loss and not bar and (not epoch or (is_indented and not epoch[2]) or len(text) > 200):
+        return None
+    step = bar or _TQDM_BAR.search(text) or _STEP.search(text) or _ABSL_STEP.match(text)
+    counts = _place(epoch), _place(epoch, 2), _place(step), _place(step, 2)
+    return _Layout(counts, (_place(loss), _place(_ACCURACY.search(text)), _place(_RATE.search(text))), is_bar=bool(bar))
 
 
 def parse_progress(record: Record) -> Mark | None:
     message = record.message
     text = message.text[:_CHARS]
-    if heading := _HEADING.fullmatch(text):
-        return Mark(record.order, record.position, message.rank, *_counter(heading), is_heading=True)
-    if _EARLY_STOP.search(text):
-        return Mark(record.order, record.position, message.rank, stops_early=True)
-    if message.level not in ("none", "info"):
+    layout = _layout(shape_of(text.encode()), message.level not in ("none", "info"), message.indented)
+    if layout is None:
         return None
-    bar, loss = _KERAS_BAR.match(text), _value(_LOSS, text)
-    epoch, epochs = _counter(None if bar else _EPOCH.search(text))
-    step, steps = _counter(bar or _TQDM_BAR.search(text) or _STEP.search(text) or _ABSL_STEP.match(text))
-    # Prose and settings also speak of epochs and steps.
-    if loss is None and not bar and (epoch is None or (message.indented and not epochs) or len(text) > 200):
-        return None
-    measures = (loss, _value(_ACCURACY, text), _value(_RATE, text))
-    return Mark(record.order, record.position, message.rank, epoch, epochs, step, steps, *measures, is_bar=bool(bar))
+    counts = [place and int(text[place]) for place in layout.counts]
+    measures = [place and float(text[place]) for place in layout.measures]
+    return Mark._make((record.order, record.position, message.rank, *counts, *measures, *layout[2:]))

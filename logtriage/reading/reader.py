@@ -1,5 +1,6 @@
 """What every reader is to the loop."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -31,7 +32,7 @@ class Reader:
     def __post_init__(self) -> None:
         """Set up what it remembers from one record to the next."""
 
-    def read(self, record: Record, matches: list[Match]) -> Count | None:
+    def read(self, record: Record, matches: Sequence[Match]) -> Count | None:
         """None passes the record on. Otherwise, what counted it: a repeat of it may be counted there unread."""
         return None
 

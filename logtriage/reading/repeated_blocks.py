@@ -1,10 +1,14 @@
-"""Counts copies of an autotuner block from their bytes. Every rank of a job prints the same blocks, interleaved."""
+"""Knows copies of an autotuner block by their bytes, so that they need only be counted."""
 
 import bisect
 from typing import NamedTuple
 
+from logtriage._limits import CONTEXT_BYTES, RECORD_BYTES
 from logtriage.ingest.headers import HEADER_START
+from logtriage.ingest.prefilter import Prefilter
+from logtriage.ingest.prefixes import strip_prefixes
 from logtriage.ingest.records import Record
+from logtriage.ingest.text import plain
 from logtriage.ingest.window import Window
 from logtriage.reading.tally import Group
 
@@ -26,8 +30,45 @@ class Copy(NamedTuple):
     op: list[int]
 
 
-class RepeatedBlocks:
-    """Knows a block by its rank's lines, from the previous block's message to the line after its own."""
+class ValuelessBlocks:
+    """A message and the line of its op, in a log without ranks. With no differences before them, they are all of it."""
+
+    def __init__(self, window: Window, prefilter: Prefilter) -> None:
+        self._window = window
+        self._prefilter = prefilter
+        self._known: dict[bytes, Group] = {}
+
+    def _split(self, start: int, end: int) -> tuple[bytes, bytes]:
+        """This line and the next, parted where the header names its source file."""
+        data = self._window.data
+        path = max(start, data.rfind(b" ", start, max(start, data.rfind(b".cc:", start, end))))
+        return data[start:path], data[path : data.find(b"\n", end + 2, end + RECORD_BYTES) + 1]
+
+    def remember(self, message: Record, group: Group, op: Record) -> None:
+        window = self._window
+        start, end, _ = window.segment_at(message.order - window.base)
+        is_next_line = op.order == window.base + window.data.find(b"\n", end) + 1
+        if is_next_line and message.message.source and group.is_full and len(self._known) < _KEPT:
+            self._known[self._split(start, end)[1]] = group
+
+    def copy_at(self, start: int, raw: bytes) -> Copy | None:
+        if not self._known:
+            return None
+        data, end = self._window.data, start + len(raw)
+        before, text = self._split(start, end)
+        group = self._known.get(text) if text else None
+        if not group or data.rfind(b"Difference at", max(0, start - CONTEXT_BYTES), end) >= 0:
+            return None
+        if self._prefilter.present(before) or strip_prefixes(plain(before.decode(errors="replace")))[1]:
+            return None
+        return Copy(group, None, [], [self._window.base + data.find(b"\n", end) + 1])
+
+
+class RankedBlocks:
+    """Every rank of a job prints the same blocks, interleaved.
+
+    One is known by its rank's lines, from the previous block's message to the line after its own.
+    """
 
     def __init__(self, window: Window) -> None:
         self._window = window
@@ -65,7 +106,7 @@ class RepeatedBlocks:
         data, start = self._window.data, message.order - self._window.base
         header = HEADER_START.search(data, start, start + _PREFIX_BYTES)
         # Threads interleave within a rank, which only reading can sort out.
-        if not (header and message.message.rank and not message.message.thread) or len(self._known) >= _KEPT:
+        if not header or message.message.thread or len(self._known) >= _KEPT:
             return
         prefix = data[start : header.start()]
         if len(self._ranks) + len(self._messages) < _KEPT:

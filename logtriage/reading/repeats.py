@@ -1,18 +1,19 @@
 """Remembers where repeated lines were counted, so that later copies need no reading.
 
-A line's shape is the line with its digits masked. Its pins are the numbers that decide where it is counted, such as
-a size in a rule's fields, or its rank. Lines of one shape and with the same pinned numbers are copies.
+A line's pins are the numbers that decide where it is counted, such as a size in a rule's fields, or its rank. Lines
+of one shape and with the same pinned numbers are copies.
 """
 
+import functools
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from logtriage._limits import KIB
+from logtriage.ingest.text import shape_of
 from logtriage.reading.reader import READ_EACH
 from logtriage.reading.tally import Count
 
-_MASK = bytes.maketrans(b"123456789\r", b"000000000\n")
 # A date or a time is never a pin.
 _NUMBER = re.compile(rb"20\d\d-\d\d-\d\d|\d\d:\d\d:[\d.,]+|(\d+)")
 _SIGHTINGS_OF_A_SHAPE, _REPEATS_OF_A_COPY = 16, 4
@@ -21,10 +22,6 @@ _LONGEST = 2 * KIB
 _MOST_NUMBERS = 40
 # Counts the lines that hold no literal.
 SILENT = Count()
-
-
-def shape_of(raw: bytes) -> bytes:
-    return raw.translate(_MASK)
 
 
 def pins_of(raw: bytes, meaning: Callable[[bytes], Hashable], literals: Iterable[bytes]) -> list[slice]:
@@ -42,9 +39,10 @@ def pins_of(raw: bytes, meaning: Callable[[bytes], Hashable], literals: Iterable
     ]
 
 
-def with_digits(literals: Iterable[bytes]) -> set[bytes]:
+@functools.lru_cache(maxsize=8)
+def with_digits(literals: tuple[bytes, ...]) -> frozenset[bytes]:
     """The shapes of those literals that a line's shape cannot show."""
-    return {shape for shape in map(shape_of, literals) if b"0" in shape}
+    return frozenset(shape for shape in map(shape_of, literals) if b"0" in shape)
 
 
 @dataclass
@@ -58,7 +56,7 @@ class _Copies:
 class Repeats:
     """A line settles once it has gone to the same place several times in a row, and that place has seen enough."""
 
-    def __init__(self, meaning: Callable[[bytes], Hashable], literals: Iterable[bytes]) -> None:
+    def __init__(self, meaning: Callable[[bytes], Hashable], literals: tuple[bytes, ...]) -> None:
         self._meaning = meaning
         self._literals = with_digits(literals)
         # The settled shapes that have no pins.

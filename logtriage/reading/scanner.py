@@ -6,17 +6,18 @@ such repeats, a whole window is counted at once. Every way gives the counts and 
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from logtriage._limits import KIB, RECORD_BYTES
-from logtriage.ingest.headers import HEADER_START, STAMP_CHARS
+from logtriage.ingest.headers import HEADER_START, STAMP_CHARS, Message
 from logtriage.ingest.prefilter import Prefilter, build_prefilter
 from logtriage.ingest.records import records_in
 from logtriage.ingest.streams import CHUNK_BYTES, Chunks
+from logtriage.ingest.text import shape_of
 from logtriage.ingest.window import LEAD_BYTES, Origins, Window
 from logtriage.reading.loop import LITERALS, Loop
 from logtriage.reading.reader import IGNORED
-from logtriage.reading.repeats import SILENT, Repeats, shape_of
+from logtriage.reading.repeats import SILENT, Repeats
 from logtriage.reading.run import Log
 from logtriage.reading.tally import Count
 from logtriage.rules.catalogue import Catalogue
@@ -29,11 +30,11 @@ _DENSE_BYTES_PER_LINE = 600
 
 
 class _Scanner:
-    def __init__(self, window: Window, prefilter: Prefilter, literals: Iterable[bytes], loop: Loop) -> None:
+    def __init__(self, window: Window, matcher: Matcher, loop: Loop) -> None:
         self._window = window
-        self._prefilter = prefilter
+        self._prefilter = matcher.prefilter
         self._loop = loop
-        self._settled = Repeats(loop.meaning, literals)
+        self._settled = Repeats(loop.meaning, matcher.literals)
         self._resume = 0
         self._repeats = 0
         self.cut_lines = 0
@@ -141,8 +142,15 @@ class _Scanner:
                 resume -= LEAD_BYTES  # a message that the cut split is read again, whole
         self._resume = resume + window.base
 
+    def _is_silent(self, message: Message) -> bool:
+        is_ordinary = message.level in ("none", "info") and not message.source
+        return is_ordinary and not self._prefilter.present(message.text.encode())
+
     def _read_line(self, shape: bytes, start: int, end: int) -> None:
         records = records_in(self._window, start, end)
+        # A progress bar that a message is glued to says no more than one that stands alone.
+        if len(records) > 1 and self._is_silent(records[0].message):
+            del records[0]
         run = self._loop.run
         counters = [self._loop.read(record) for record in records]
         if self._loop.run is not run:
@@ -162,7 +170,7 @@ def scan(
     """Read the whole text into `log`."""
     window, matcher = Window(origins), Matcher(catalogue, engine, LITERALS)
     loop = Loop(log, window, matcher)
-    scanner = _Scanner(window, matcher.prefilter, matcher.literals, loop)
+    scanner = _Scanner(window, matcher, loop)
     for start, stop in window.slide(chunks, step):
         if not window.base + start:
             loop.run.first = window.position(0)

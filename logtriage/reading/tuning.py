@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Sequence
 
 from logtriage._limits import MIB
 from logtriage.ingest.records import Record
@@ -66,7 +67,7 @@ class TuningReader(Reader):
         self._current: dict[tuple[str | None, str | None], Contest] = {}
         self._chars = 0
 
-    def read(self, record: Record, matches: list[Match]) -> Count:
+    def read(self, record: Record, matches: Sequence[Match]) -> Count:
         text, thread = record.message.text, (record.message.rank, record.message.thread)
         messages.add(self._run.tally, record, messages.known(matches[0]))
         if text.startswith(_OP):

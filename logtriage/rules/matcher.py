@@ -2,19 +2,20 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
 from logtriage._limits import REGEX_SECONDS, REGEX_TIMEOUTS
-from logtriage.ingest.headers import MARKERS, Message
+from logtriage.ingest.headers import MARKERS, Level, Message
 from logtriage.ingest.prefilter import Prefilter, build_prefilter
 from logtriage.rules.catalogue import Catalogue
 from logtriage.rules.schema import CONVERTERS, Rule, Value
 from logtriage.rules.unknown import FAILURE_STATUSES, is_error
 
 _FIELD_CHARS = 500
+_REMEMBERED, _REMEMBERED_CHARS = 500, 1000
 _compile = functools.cache(regex.compile)
 
 
@@ -32,6 +33,15 @@ def _index(catalogue: Catalogue, markers: tuple[str, ...]) -> tuple[tuple[bytes,
     return tuple(literal.encode() for literal in owners), list(owners.values())
 
 
+def _may_apply(rule: Rule, message: Message) -> bool:
+    if rule.logged_from and not any(name in (message.source or "") for name in rule.logged_from):
+        return False
+    if rule.skips_warnings and message.level in ("info", "warning") and not is_error(message):
+        return False
+    # That an error names a device or a version does not make it a harmless banner.
+    return not (rule.environment.keys() - {"backend"} and rule.calm and is_error(message))
+
+
 class Matcher:
     def __init__(
         self,
@@ -46,32 +56,40 @@ class Matcher:
         self.prefilter = engine(literals)
         self.timeouts: Counter[str] = Counter()
         self._source_marker = {literals.index(b".cc:")}
+        self._remembered: dict[tuple[str, Level, str | None], Sequence[Match]] = {}
 
     def holds_only_a_header(self, raw: bytes) -> bool:
         """True only if no rule can match this line."""
         return self.prefilter.present(raw) == self._source_marker
 
-    def matches(self, message: Message, continuation: Callable[[], str] = str) -> list[Match]:
+    def matches(self, message: Message, continuation: Callable[[], str] = str) -> Sequence[Match]:
         """Every rule that matches, the winner first. `continuation` gives the text that follows the line."""
+        key = message.text, message.level, message.source
+        if (found := self._remembered.get(key)) is None:
+            found, depends_on_more = self._match(message, continuation)
+            if not depends_on_more and len(message.text) <= _REMEMBERED_CHARS:
+                if len(self._remembered) >= _REMEMBERED:
+                    self._remembered.clear()
+                self._remembered[key] = found
+        return found
+
+    def _match(self, message: Message, continuation: Callable[[], str]) -> tuple[Sequence[Match], bool]:
+        """The matches, and whether other text after the line could have changed them."""
         text = message.text
         candidates = {rule_id for literal in self.prefilter.present(text.encode()) for rule_id in self._owners[literal]}
-        found = []
+        found, depends_on_more = [], False
         for rule in map(self.catalogue.__getitem__, candidates):
-            if rule.logged_from and not any(name in (message.source or "") for name in rule.logged_from):
-                continue
-            if rule.skips_warnings and message.level in ("info", "warning") and not is_error(message):
-                continue
-            # That an error names a device or a version does not make it a harmless banner.
-            if rule.environment.keys() - {"backend"} and rule.calm and is_error(message):
+            if not _may_apply(rule, message):
                 continue
             match = self._search(rule, text, len(text))
+            depends_on_more |= not match
             if not match and (more := continuation()):
                 match = self._search(rule, f"{text} {more}", len(text))
             if match:
                 found.append(match)
         if len(found) > 1:
             found.sort(key=self._precedence)
-        return found
+        return found, depends_on_more
 
     def _precedence(self, match: Match) -> tuple[int, bool, bool, int, str]:
         rule = match.rule

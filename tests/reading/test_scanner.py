@@ -13,6 +13,7 @@ from logtriage.analysis.options import Options
 from logtriage.ingest.prefilter import HyperscanPrefilter, PortablePrefilter, build_prefilter
 from logtriage.ingest.reader import read_text
 from logtriage.reading import scanner
+from logtriage.reading.repeated_blocks import ValuelessBlocks
 from logtriage.reading.repeats import Repeats
 from logtriage.reading.run import Log
 from logtriage.reading.scanner import scan
@@ -132,6 +133,36 @@ def test_counting_repeats_gives_what_reading_each_line_does(seed, monkeypatch):
     monkeypatch.setattr(Repeats, "note", lambda *_: None)
     monkeypatch.setattr(scanner._Scanner, "_count", lambda *_: False)
     assert json.loads(fast) == json.loads(read(data, len(data)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counting_blocks_without_values_gives_what_reading_each_does(seed, monkeypatch):
+    rng = random.Random(seed)
+    lines = (FIXTURES / "p100-bias-dropped.log").read_text().splitlines(keepends=True)
+    message, op = (next(line for line in lines if word in line) for word in ("Results mismatch", "custom-call"))
+    befores = ["", "", "", BAR.format(n=7), "[1,3]<stderr>:", "\x1b[36m(pid=41)\x1b[0m ", "loss: nan "]
+    parts = []
+    for n in range(400):
+        parts += [NOISE[2].format(n=n), BAR.format(n=n) * rng.choice([1, 900]), "\n"] * (n % 50 == 49)
+        parts += [BAR.format(n=n) * 900, "\n"] * (n % 50 == 2)
+        parts += [rng.choice(befores), message, rng.choice([op, op, op.replace("eng15", "eng7")]) * (n != 300)]
+    data = "".join(parts).replace("\n", rng.choice(["\n", "\r\n"])).encode()
+    copies = []
+    copy_at = ValuelessBlocks.copy_at
+    monkeypatch.setattr(ValuelessBlocks, "copy_at", lambda *line: copies.append(copy_at(*line)) or copies[-1])
+    fast = read(data, 20_000)
+    assert any(copies)
+    monkeypatch.setattr(scanner._Scanner, "_count", lambda *_: False)
+    assert json.loads(fast) == json.loads(read(data, len(data)))
+
+
+@given(st.lists(st.tuples(st.integers(1000, 9999), st.integers(10_000, 99_999)), min_size=2, max_size=4))
+def test_progress_lines_of_one_shape_each_give_their_own_numbers(numbers):
+    text = "".join(f"{step}/9999 ━━━━ 3s 9ms/step - val_loss: 7.0 - loss: 0.{loss}\n" for step, loss in numbers)
+    log = Log()
+    scan(iter([text.encode()]), None, CATALOGUE, log)
+    marks = [(mark.step, mark.steps, mark.loss) for mark in sorted(log.runs[0].marks.values())]
+    assert marks == [(step, 9999, float(f"0.{loss}")) for step, loss in numbers]
 
 
 def loads_back(data):

@@ -4,10 +4,11 @@ Some text can only start a line: a C++ header, a traceback, a frame. What stands
 numbers, dates and host names may vary. It is the prefix if the lines around it have it too.
 """
 
+import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from logtriage.ingest.carriers.lines import Line, Lines, Stage
@@ -92,7 +93,7 @@ def _is_plausible(prefix: str, is_weak: bool) -> bool:
     return prefix[-1] in " \t:|]>"
 
 
-def _candidates(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
+def _candidates(lines: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Each shape that stands before the start of a line, with its examples."""
     found: dict[str, list[str]] = {}
     with_frames = set()
@@ -126,7 +127,7 @@ def _stripper(examples: list[str], matches: list[re.Match[str]]) -> Strip:
     return lambda text: pattern.sub("\n" + label, "\n" + text)[1:]
 
 
-def _numbering(lines: list[str]) -> _Prefix | None:
+def _numbering(lines: Sequence[str]) -> _Prefix | None:
     numbered = list(itertools.takewhile(bool, map(_LINE_NUMBER.match, lines)))
     numbers = [int(number[1]) for number in numbered if number]
     if not numbers or len(numbers) < len(lines) or numbers != sorted(set(numbers)):
@@ -141,13 +142,13 @@ def _first_sign(lines: list[str]) -> int:
     return next((index for index, line in enumerate(lines) if TRACEBACK in line or ".cc:" in line), 0)
 
 
-def _studied(sample: list[str]) -> list[str]:
+def _studied(sample: list[str]) -> tuple[str, ...]:
     start = max(0, _first_sign(sample) - _STUDIED_LINES // 4)
-    return [line for line in sample[start : start + _STUDIED_LINES] if line.strip()]
+    return tuple(line for line in sample[start : start + _STUDIED_LINES] if line.strip())
 
 
-def _learn(sample: list[str]) -> _Prefix | None:
-    lines = _studied(sample)
+@functools.lru_cache(maxsize=1)  # both detectors ask
+def _learn(lines: tuple[str, ...]) -> _Prefix | None:
     if numbering := _numbering(lines):
         return numbering
     learned = []
@@ -165,16 +166,16 @@ def _stage(strip: Strip) -> Stage:
 
 
 def detect_on_every_line(sample: list[str]) -> Stage | None:
-    prefix = _learn(sample)
+    prefix = _learn(_studied(sample))
     return _stage(prefix.strip) if prefix and prefix.density > 0.9 else None
 
 
 def detect(sample: list[str]) -> Stage | None:
-    if prefix := _learn(sample):
-        return _stage(prefix.strip)
     lines = _studied(sample)
-    is_undecided = len(sample) > _STUDIED_LINES and not any(map(_LINE_START.search, lines))
-    return _learn_later if is_undecided and all(map(_CLOCK.match, lines[:-1])) else None
+    if prefix := _learn(lines):
+        return _stage(prefix.strip)
+    is_stamped = len(sample) > _STUDIED_LINES and all(map(_CLOCK.match, lines[:-1]))
+    return _learn_later if is_stamped and not any(map(_LINE_START.search, lines)) else None
 
 
 def _learn_later(blocks: Lines, notes: list[str]) -> Lines:
@@ -182,7 +183,7 @@ def _learn_later(blocks: Lines, notes: list[str]) -> Lines:
     for block in blocks:
         if TRACEBACK in block.text or ".cc:" in block.text:
             ahead = [block, *itertools.islice(blocks, _STUDIED_LINES if "\n" not in block.text else 1)]
-            prefix = _learn("\n".join(part.text for part in ahead).split("\n"))
+            prefix = _learn(_studied("\n".join(part.text for part in ahead).split("\n")))
             rest = itertools.chain(ahead, blocks)
             yield from _stage(prefix.strip)(rest, notes) if prefix else rest
             return

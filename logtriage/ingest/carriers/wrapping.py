@@ -18,7 +18,8 @@ _TERMINAL_WIDTHS = (79, 80, 100, 120, 132, 160)
 # Python's time stamps have a comma, and a narrow fold parts a C++ header's stamp from its level.
 _HEADER = rf"{STAMPED}|20\d\d-\d\d-\d\d [\d:.,]{{8,}} \w|[IWEF] \S*/\S|(?:WARNING|ERROR|INFO):\w|WARNING: All"
 _RECORD_START = re.compile(rf'{_HEADER}|Traceback \(|File "|/\S+\.py:\d|=== Source|Killed$|``|[+|].*[+|]$')
-_LOGGED = re.compile(rf"{_HEADER}|Error\b.{{0,30}}: |Warning: |\[\[\W*[Nn]ode")
+# Looking ahead for a first character halves the time.
+_LOGGED = re.compile(rf"(?=[2IWEF\[])(?:{_HEADER}|Error\b.{{0,30}}: |Warning: |\[\[\W*[Nn]ode)")
 # No line ends like this of itself: between a header's level and its path, or in a word that needs another.
 _CUT_HEADER = re.compile(r"(?:\d: [IWEF]|[IWEF]\d{4} [\d:.]+ +\d+) ?$")
 _UNFINISHED = re.compile(r" (?:and|are|at|but|for|from|has|have|is|must|not|of|than|that|the|to|was|which|with) ?$")

@@ -82,18 +82,19 @@ class TicketReader(Reader):
         for found in _LINE.finditer(self._window.data):
             raw = found[0][:_LONGEST_LINE]
             shape = raw.translate(None, b"0123456789")
-            shapes[shape] += bool(_WORD.search(shape))  # the rows of an array are alike too
-            is_logged = shapes[shape] > _MOST_REPEATS or bool(_LOGGED.search(raw))
-            messages = [] if is_logged else parse_line(raw)
-            for message in messages:
+            shapes[shape] += 1
+            # The rows of an array are alike too, but hold no word.
+            if (shapes[shape] > _MOST_REPEATS and _WORD.search(shape)) or _LOGGED.search(raw):
+                has_log = True
+                continue
+            for message in parse_line(raw):
                 text = message.text
                 if message.has_header or text == TRACEBACK or PROGRESS.match(text):
-                    is_logged = True
+                    has_log = True
                 # Lines that the capture adds describe this very process, which evidently runs.
                 elif not text.startswith(('File "', "tf-triage: ")):
                     is_aligned = b"  " in raw.strip() or b"\t" in raw
                     lines.append(Line(text, self._window.position(found.start()), is_aligned, message.level != "none"))
-            has_log |= is_logged
         return lines, has_log
 
     def _read(self, lines: list[Line], has_log: bool) -> None:
