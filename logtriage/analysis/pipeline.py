@@ -1,16 +1,31 @@
 """The whole path from bytes to report."""
 
+import threading
 from collections.abc import Callable
 
 from logtriage.analysis.assemble import build_report
 from logtriage.analysis.options import Options
+from logtriage.ingest.prefilter import build_prefilter
 from logtriage.ingest.reader import read_text
 from logtriage.ingest.streams import Chunks
-from logtriage.model.report import Report
+from logtriage.model.report import Finding, Report
 from logtriage.reading.endings import add_exit_status
+from logtriage.reading.events import Event
+from logtriage.reading.loop import LITERALS
 from logtriage.reading.run import Log
 from logtriage.reading.scanner import scan
 from logtriage.rules.catalogue import Catalogue
+from logtriage.rules.matcher import Matcher
+from logtriage.rules.schema import Rule
+
+
+def warm_up(catalogue: Catalogue) -> None:
+    """Shortens a process's first reading: Hyperscan compiles without the GIL, while pydantic builds its validators."""
+    compiling = threading.Thread(target=Matcher, args=(catalogue, build_prefilter, LITERALS))
+    compiling.start()
+    for model in (Rule, Event, Finding, Report):
+        model.model_rebuild()
+    compiling.join()
 
 
 def triage_chunks(

@@ -11,7 +11,7 @@ import typer
 from logtriage._errors import InputError, TriageError
 from logtriage._version import __version__
 from logtriage.analysis.options import Options, run_number
-from logtriage.analysis.pipeline import triage_chunks
+from logtriage.analysis.pipeline import triage_chunks, warm_up
 from logtriage.cli import _options as options
 from logtriage.cli._interrupts import INTERRUPTED
 from logtriage.cli._output import emit, print_report
@@ -109,6 +109,7 @@ def command(
 
         require_framework(rerun.value)
     catalogue = load_catalogue(patterns)
+    warm_up(catalogue)
     redactor = None
     if redact:
         from logtriage.support.redaction.models import redact_model

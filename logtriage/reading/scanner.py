@@ -49,18 +49,18 @@ class _Scanner:
         self._read_range(start, stop)
 
     def _read_range(self, start: int, stop: int) -> None:
-        was_dense = self._repeats * _DENSE_BYTES_PER_LINE > stop - start
-        self._repeats = 0
+        expected, self._repeats = self._repeats, 0
         data = self._window.data
         first, last = data.find(b"\n", start, stop) + 1, data.rfind(b"\n", start, stop)
-        if was_dense and 0 < first < last:
+        if expected * _DENSE_BYTES_PER_LINE > stop - start and 0 < first < last:
             self._read_candidates(start, first)
-            self._read_dense(first, last)
+            self._read_dense(first, last, expected)
             start = last
         self._read_candidates(start, stop)
         self._loop.advance(self._window.base + stop)
 
-    def _read_dense(self, start: int, stop: int) -> None:
+    def _read_dense(self, start: int, stop: int, expected: int) -> None:
+        """`expected` is how many lines of the previous range needed only counting."""
         data = self._window.data
         shapes = shape_of(data[start:stop]).split(b"\n")
         counts = Counter(shapes)
@@ -68,16 +68,16 @@ class _Scanner:
             if counts[shape] > _COMMON and not self._prefilter.present(shape):
                 self._settled.silence(shape)
         settled = {shape: self._settled.shapes[shape] for shape in counts.keys() & self._settled.shapes.keys()}
+        unsettled = counts.keys() - settled.keys() - {b""}
         repeats = sum(counts[shape] for shape in settled)
-        others = len(shapes) - repeats - (0 if b"" in settled else counts[b""])
-        if others > repeats:
+        if len(shapes) - repeats - counts[b""] > max(repeats, 2 * expected):
             self._read_candidates(start, stop)
             return
         self._repeats += sum(counts[shape] for shape, counter in settled.items() if counter is not SILENT)
         run, counted = self._loop.run, stop
-        if others:
+        if unsettled:
             ends = list(itertools.accumulate(map(len, shapes)))
-            for index in [index for index, shape in enumerate(shapes) if shape and shape not in settled]:
+            for index in list(itertools.compress(itertools.count(), map(unsettled.__contains__, shapes))):
                 end = start + ends[index] + index
                 begin = end - len(shapes[index])
                 if end - begin > RECORD_BYTES // 2 or not self._count(begin, shapes[index], data[begin:end]):

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import regex
@@ -39,7 +39,12 @@ def _may_apply(rule: Rule, message: Message) -> bool:
     if rule.skips_warnings and message.level in ("info", "warning") and not is_error(message):
         return False
     # That an error names a device or a version does not make it a harmless banner.
-    return not (rule.environment.keys() - {"backend"} and rule.calm and is_error(message))
+    return not (rule.environment and rule.environment.keys() - {"backend"} and rule.calm and is_error(message))
+
+
+def _fields(rule: Rule, found: regex.Match[str]) -> dict[str, Value]:
+    texts = {name: text for name, text in found.groupdict().items() if text is not None}
+    return {name: CONVERTERS[rule.fields[name]](text[:_FIELD_CHARS]) for name, text in texts.items()}
 
 
 class Matcher:
@@ -95,28 +100,17 @@ class Matcher:
         rule = match.rule
         return -rule.priority, rule.calm, rule.id not in self.catalogue.custom, -match.length, rule.id
 
-    def _found(self, rule: Rule, text: str) -> Iterator[regex.Match[str]]:
+    def _search(self, rule: Rule, text: str, starts_before: int) -> Match | None:
         for pattern in rule.regexes:
-            if self.timeouts.get(rule.id, 0) >= REGEX_TIMEOUTS:
-                return
+            if self.timeouts and self.timeouts[rule.id] >= REGEX_TIMEOUTS:
+                break
             try:
-                if found := _compile(pattern).search(text, timeout=REGEX_SECONDS):
-                    yield found
+                found = _compile(pattern).search(text, timeout=REGEX_SECONDS)
+                # A match that lies wholly in a later line belongs to that line.
+                if found and found.start() < starts_before:
+                    return Match(rule, _fields(rule, found), found.end() - found.start())
             except TimeoutError:
                 self.timeouts[rule.id] += 1
-
-    def _search(self, rule: Rule, text: str, starts_before: int) -> Match | None:
-        for found in self._found(rule, text):
-            # A match that lies wholly in a later line belongs to that line.
-            if found.start() >= starts_before:
-                continue
-            try:
-                fields = {
-                    name: CONVERTERS[rule.fields[name]](value[:_FIELD_CHARS])
-                    for name, value in found.groupdict().items()
-                    if value is not None
-                }
-            except ValueError:
-                continue
-            return Match(rule, fields, found.end() - found.start())
+            except ValueError:  # a field is not of its type
+                pass
         return None

@@ -15,7 +15,10 @@ _KERNEL_FAILURE = re.compile(_STATUS)
 _WRAPPING = re.compile(
     rf"^.*?{_STATUS}|^[\w.]+(?: \(see above for traceback\))?: (?:\{{\{{function_node [^}}]*\}}\}} )?"
 )
-_VARIABLE = re.compile(r"0x[0-9a-f]+|(?<![\w.])(?:[A-Za-z]:\\|/)[^\s'\",]+|\b[0-9a-f]{8}-[0-9a-f-]{27}\b|\d+(?:\.\d+)*")
+_VARIABLE = re.compile(
+    r"(?=[\d/]|.:|.{8}-)"  # only for speed
+    r"""(?:0x[0-9a-f]+|(?<![\w.])(?:[A-Za-z]:\\|/)[^\s'",]+|\b[0-9a-f]{8}-[0-9a-f-]{27}\b|\d+(?:\.\d+)*)"""
+)
 _TEMPLATE_CHARS = 300
 _CODES = "|".join(filter(str.isupper, FAILURE_STATUSES))
 _OWN_FAILURE = re.compile(
