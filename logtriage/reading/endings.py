@@ -15,10 +15,17 @@ from logtriage.rules.matcher import Match
 from logtriage.rules.schema import Rule, Value
 
 _KEPT = 100
+# Python reports a signal as its negative, a shell as 128 more, and PBS as 256 more.
+_SIGNALS: dict[int, Outcome] = {2: "interrupted", 9: "killed", 15: "killed"}
+_OUTCOME_OF_CODE = {code: how for number, how in _SIGNALS.items() for code in (-number, 128 + number, 256 + number)}
 
 
 def _outcome(rule: Rule, fields: dict[str, Value]) -> Outcome | None:
-    return "interrupted" if rule.ends and fields.get("signal") == "SIGINT" else rule.ends
+    if rule.ends and fields.get("signal") in ("SIGINT", "2"):
+        return "interrupted"
+    if rule.role == "exit-code" and isinstance(code := fields.get("code"), int):
+        return _OUTCOME_OF_CODE.get(code, rule.ends)
+    return rule.ends
 
 
 class EndingReader(Reader):

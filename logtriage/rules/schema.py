@@ -21,6 +21,7 @@ Fact = Literal["backend", "gpu", "compute_capability", "driver", "cuda", "cudnn"
 CATCH_ALL = -6
 _PLACEHOLDER = re.compile(r"(?<![{$])\{([a-z_][a-z0-9_]*)\}")
 _GROUP = re.compile(r"\(\?P?<([A-Za-z_]\w*)>")
+_CONTROL_KEY = re.compile(r"\^[A-Z]")
 _DIMENSION = re.compile(r"-?\d+|None|\?")
 
 
@@ -123,7 +124,7 @@ class EngineRule(_Strict):
 class Rule(Conditional):
     id: Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
     title: Annotated[str, Field(min_length=1)]
-    literals: list[Annotated[str, Field(min_length=4, max_length=200)]] = []
+    literals: list[Annotated[str, Field(max_length=200)]] = []
     regexes: list[str] = []
     fields: dict[str, FieldType] = {}
     verdict: Verdict
@@ -171,6 +172,9 @@ class Rule(Conditional):
             raise ValueError(f"the field '{min(unused)}' is a group of no regex")
         if self.id in self.explains:
             raise ValueError("a rule cannot explain itself")
+        # Shorter text is in too many lines. A control key's echo, such as ^C, is rare enough.
+        if any(len(literal.encode()) < 4 and not _CONTROL_KEY.fullmatch(literal) for literal in self.literals):
+            raise ValueError("a literal needs at least 4 characters, or 4 bytes in UTF-8")
         if any("  " in literal or "\n" in literal for literal in self.literals):
             raise ValueError("a literal cannot hold a line break or two spaces in a row: messages are matched without")
         if any(not variant.when and not variant.unless for variant in self.variants):

@@ -160,6 +160,44 @@ def test_a_failure_exits_1_though_no_rule_knows_why(line):
 
 
 @pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("[Done] exited with code=3221226505 in 3.2 seconds", "crashed"),
+        ("[Done] exited with code=0 in 3.2 seconds", "finished"),
+        ("Process finished with exit code 130 (interrupted by signal 2: SIGINT)", "interrupted"),
+        ("Error: Process completed with exit code 143.", "killed"),
+        ("ERROR: Job failed: exit code 2", "crashed"),
+        ("ERROR: Job failed: execution took longer than 1h0m0s seconds", "killed"),
+        ("##[error]The operation was canceled.", "killed"),
+        ("   Exit Status:        271", "killed"),
+        ("    Exit_status = 0", "finished"),
+        ("Command terminated by signal 9\n\tExit status: 0", "killed"),
+        ("Command terminated by signal 2", "interrupted"),
+        ("\t(0) Abnormal termination (signal 11)", "crashed"),
+        ("\t(1) Normal termination (return value 1)", "crashed"),
+        ("train.service: Main process exited, code=dumped, status=6/ABRT", "crashed"),
+        ("train.service: Main process exited, code=killed, status=15/TERM", "killed"),
+        ("[2025-03-01, 10:00:00 UTC] {local_task_job.py:212} INFO - Task exited with return code -9", "killed"),
+        ("=   BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES", "crashed"),
+        ("make: *** [Makefile:12: train] Error 137", "killed"),
+        ("Your notebook was stopped because it exceeded the max allowed execution duration.", "killed"),
+        ("bash:  3341 File size limit exceededpython train.py", "killed"),
+        ("已杀死", "killed"),
+        ("[1]+  Getötet                 python train.py", "killed"),
+        ("go.sh: línea 4: 4242 Violación de segmento  (`core' generado) python train.py", "crashed"),
+        ("Abandon (core dumped)", "crashed"),
+        ("Abandon", "unfinished"),
+        ("^C", "unfinished"),
+        ("^C\n" + raised("KeyboardInterrupt"), "interrupted"),
+    ],
+)
+def test_whatever_ran_the_program_may_say_how_it_ended(line, expected):
+    report = logtriage.triage(epochs(1, 2, 5) + "Epoch 3/5\n" + line + "\n")
+    assert [run.outcome for run in report.runs] == [expected]
+    assert report.exit_status() == (expected not in ("finished", "unfinished"))
+
+
+@pytest.mark.parametrize(
     ("log", "status"),
     [
         (raised(OOM) + epochs(1, 2, 2), 0),
