@@ -20,6 +20,7 @@ _REMEMBERED = 20_000
 _OP_LINES = 60
 # Other output may come between the message and its op.
 _LINES_BEFORE_OP = 12
+_OP_INDENT = 120
 _OPERAND_NAME = re.compile(r" %[\w.-]+")
 _OP_START = re.compile(r"(?:%[\w.-]+ = ?)?\( ?[a-z]\w+\[")
 _OP_END = re.compile(r"for ?(?:eng\d+\{[^}]*\}|\d+\S*) ?vs ?(?:eng\d+\{[^}]*\}|\d+)")
@@ -50,7 +51,7 @@ class BlockReader(Reader):
             self._unclaimed = tally.overflow(rule.id)
             self._unclaimed.count += 1
             self._differences_read += 1
-            # Skipping repeats too early would leave holes in the blocks that have no message.
+            # Repeats are skipped only once no more are held, or a block that has no message would have holes.
             return self._unclaimed if self._differences_read > _KEPT_ORPHANS else READ_EACH
         tuner = cast(Tuner, rule.role)
         differences = self._differences_of(record)
@@ -129,6 +130,18 @@ class BlockReader(Reader):
         chosen = min(full, key=lambda block: block[0][0].order) if full else next(iter(threads.values()))
         return chosen[::-1]
 
+    def _has_lost_its_op(self, message: Record) -> bool:
+        """Threads may print several messages and then their ops, in turn. With too few ops, the first goes without."""
+        waiting = 1
+        for record in itertools.islice(message.after(), _OP_LINES):
+            if record.message.text == message.message.text:
+                waiting += 1
+            elif not record.message.has_header and record.order not in self._run.claimed:
+                waiting -= bool(_OP_START.search(record.message.text, 0, _OP_INDENT))
+            if not waiting:
+                return False
+        return True
+
     def _op_of(self, message: Record) -> tuple[str, list[Record]]:
         start = _OP_START.search(message.message.text)
         text = message.message.text[start.start() :] if start else ""
@@ -137,12 +150,12 @@ class BlockReader(Reader):
             if len(lines) >= _OP_LINES or (not text and seen >= _LINES_BEFORE_OP):
                 break
             if record.message.has_header or record.order in self._run.claimed:
-                if text:
+                if text or (record.message.text == message.message.text and self._has_lost_its_op(message)):
                     break
                 continue
             if text:
                 text += " " + record.message.text
-            elif start := _OP_START.search(record.message.text[:120]):
+            elif start := _OP_START.search(record.message.text, 0, _OP_INDENT):
                 text = record.message.text[start.start() :]
             else:
                 continue

@@ -214,6 +214,16 @@ def test_differences_belong_to_their_own_thread_and_rank():
         assert [(f.mechanism, f.confidence) for f in problems(mixed)] == [("scaled", "proven"), ("unwritten", "proven")]
 
 
+@pytest.mark.parametrize(("order", "wrong"), [("A B b", ["eng16"]), ("A B a b", ["eng15", "eng16"])])
+def test_a_message_takes_no_other_messages_op(order, wrong):
+    lines = P100.splitlines()
+    parts = {"A": lines[2:13], "B": lines[2:13], "a": [P100_OP], "b": [P100_OP.replace("eng15", "eng16")]}
+    found = problems("\n".join(line for part in order.split() for line in parts[part]))
+    proven = {finding.replay.wrong[:5]: finding.lines for finding in found if finding.verdict == "real_bug"}
+    assert sorted(proven) == wrong
+    assert proven["eng16"][0] == 12
+
+
 def test_differences_after_a_message_do_not_belong_to_it():
     lines = P100.splitlines()
     assert {finding.verdict for finding in problems("\n".join(lines[12:14] + lines[2:12]))} == {"undetermined"}
