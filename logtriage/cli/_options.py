@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
+import sys
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Optional
+from typing import Annotated, Any, Optional
 
 import typer
 
@@ -48,3 +49,15 @@ PatternsOption = Annotated[
 ]
 RedactOption = Annotated[bool, typer.Option("--redact", help="Replace names, addresses and secrets with placeholders.")]
 ExpectGpuOption = Annotated[bool, typer.Option("--expect-gpu", help="Treat running on the CPU as fatal.")]
+
+
+def _refuse_a_terminal(context: typer.Context, log: Path) -> Path:
+    source = context.get_parameter_source("log")
+    if source and source.name == "DEFAULT" and sys.stdin and sys.stdin.isatty():
+        raise typer.BadParameter("name a file, or pipe one in")
+    return log
+
+
+def log_argument(description: str) -> Any:
+    text = f"{description} Without it, or with -, standard input."
+    return typer.Argument(metavar="LOG", help=text, show_default=False, callback=_refuse_a_terminal)

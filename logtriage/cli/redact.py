@@ -4,8 +4,6 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from logtriage.cli import _options as options
 from logtriage.cli._output import emit, stream
 from logtriage.ingest.sources import named, open_log
@@ -15,7 +13,7 @@ from logtriage.support.redaction.redactor import Redactor
 
 
 def command(
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="A log in any carrier; - for standard input.")],
+    log: Annotated[Path, options.log_argument("A log in any carrier.")] = Path("-"),
     patterns: options.PatternsOption = None,
 ) -> None:
     """Print a log as plain text, with placeholders for its names, addresses and secrets.

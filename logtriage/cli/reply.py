@@ -16,7 +16,7 @@ from logtriage.support.upstream import upstream_report
 
 
 def command(
-    log: Annotated[Path, typer.Argument(metavar="LOG", help="A log or a saved JSON report; - for standard input.")],
+    log: Annotated[Path, options.log_argument("A log or a saved JSON report.")] = Path("-"),
     upstream: Annotated[bool, typer.Option("--upstream", help="Report a proven bug to its maintainers.")] = False,
     redact: Annotated[
         bool, typer.Option("--redact/--no-redact", help="Replace names, addresses and secrets with placeholders.")

@@ -94,6 +94,14 @@ def test_a_terminal_on_stdin_gets_usage():
 
 
 @needs_terminal
+@pytest.mark.parametrize("command", ["reply", "redact"])
+def test_a_command_without_its_log_reads_a_pipe_but_not_a_terminal(command):
+    assert b"cuDNN" in cli(command, stdin=P100.read_bytes()).stdout
+    status, output = on_terminal(command)
+    assert (status, b"name a file" in output) == (2, True)
+
+
+@needs_terminal
 def test_colour_appears_on_a_terminal_unless_refused():
     assert b"\x1b[1;31mREAL BUG" in on_terminal(P100)[1]
     assert b"\x1b" not in on_terminal(P100, NO_COLOR="1")[1]
