@@ -1,10 +1,11 @@
 """Notes how a run's process ended: from the lines of a shell or a scheduler, or from its exit status."""
 
+import re
 import signal
 from collections.abc import Sequence
 
 from logtriage._terms import Outcome
-from logtriage.ingest.records import Record
+from logtriage.ingest.records import Record, records_in
 from logtriage.reading.events import TEXT_CHARS, Event
 from logtriage.reading.messages import add, known
 from logtriage.reading.reader import Reader
@@ -15,6 +16,9 @@ from logtriage.rules.matcher import Match
 from logtriage.rules.schema import Rule, Value
 
 _KEPT = 100
+_CTRL_C = re.compile(r"(?:^|[\d\]] ?|/step ?)(?:\^C)+$")
+# Room for a shell's prompt after it.
+_LAST_BYTES = 200
 # Python reports a signal as its negative, a shell as 128 more, and PBS as 256 more.
 _SIGNALS: dict[int, Outcome] = {2: "interrupted", 9: "killed", 15: "killed"}
 _OUTCOME_OF_CODE = {code: how for number, how in _SIGNALS.items() for code in (-number, 128 + number, 256 + number)}
@@ -40,6 +44,17 @@ class EndingReader(Reader):
             group, above = add(self._run.tally, record, known(matches[0]), count=0), next(record.before(), None)
             if isinstance(group, Group) and not group.last_words and above and not above.message.indented:
                 group.last_words = above.message.text[:TEXT_CHARS]
+
+    def end_output(self, order: int) -> None:
+        """^C is looked for only here: as a literal, two bytes would slow the search of every log by a third."""
+        window, end = self._window, order - self._window.base
+        floor = max(end - _LAST_BYTES, window.cell_span(max(0, end - 1))[0], self._run.start - window.base)
+        if (found := window.data.rfind(b"^C", floor, end)) < 0:
+            return
+        rules = [rule for rule in self._matcher.catalogue.having("role") if rule.role == "ctrl-c"]
+        for record in records_in(window, *window.segment_at(found)[:2]):
+            if rules and _CTRL_C.search(record.message.text):
+                add(self._run.tally, record, known(Match(rules[0], {}, 0)))
 
 
 def signal_name(number: int) -> str:

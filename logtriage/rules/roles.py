@@ -9,7 +9,7 @@ MemoryRole = Literal["oom", "host-oom", "handle", "free-memory"]
 CurveRole = Literal["rising", "exploding", "negative", "stalled"]
 TrainingRole = Literal["nan", "data-end", CurveRole]
 # marker: shows where a run starts or ends. caveat: holds for the rest of a watched process's life.
-ProcessRole = Literal["marker", "job-summary", "signal", "exit-code", "caveat"]
+ProcessRole = Literal["marker", "job-summary", "signal", "exit-code", "ctrl-c", "caveat"]
 Role = Literal[
     AutotunerRole, ShapeRole, MemoryRole, TrainingRole, ProcessRole, "platform", "tuning", "setup", "numbers"
 ]

@@ -21,7 +21,6 @@ Fact = Literal["backend", "gpu", "compute_capability", "driver", "cuda", "cudnn"
 CATCH_ALL = -6
 _PLACEHOLDER = re.compile(r"(?<![{$])\{([a-z_][a-z0-9_]*)\}")
 _GROUP = re.compile(r"\(\?P?<([A-Za-z_]\w*)>")
-_CONTROL_KEY = re.compile(r"\^[A-Z]")
 _DIMENSION = re.compile(r"-?\d+|None|\?")
 
 
@@ -172,8 +171,7 @@ class Rule(Conditional):
             raise ValueError(f"the field '{min(unused)}' is a group of no regex")
         if self.id in self.explains:
             raise ValueError("a rule cannot explain itself")
-        # Shorter text is in too many lines. A control key's echo, such as ^C, is rare enough.
-        if any(len(literal.encode()) < 4 and not _CONTROL_KEY.fullmatch(literal) for literal in self.literals):
+        if any(len(literal.encode()) < 4 for literal in self.literals):
             raise ValueError("a literal needs at least 4 characters, or 4 bytes in UTF-8")
         if any("  " in literal or "\n" in literal for literal in self.literals):
             raise ValueError("a literal cannot hold a line break or two spaces in a row: messages are matched without")

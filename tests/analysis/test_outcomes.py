@@ -275,3 +275,16 @@ def test_an_error_line_leads_a_traceback_that_lost_its_end():
 def test_a_list_below_a_long_message_is_not_its_root():
     message = "WidgetError: The widget is warm, although it was left to cool for as long as its maker asks, and a while more. Possible causes:"
     assert "The widget is warm" in only(raised(f"{message}\n1. The fan is off")).title
+
+
+@pytest.mark.parametrize(
+    ("log", "count"),
+    [
+        (epochs(1, 2, 5) + "^C\nme@box:~$ \n", 1),
+        (epochs(1, 2, 5) + "Epoch 3/5\n2/4 [==>...] - ETA: 1s - loss: 0.2000^C", 1),
+        (notebook((1, epochs(1, 2, 5) + "^C\n"), (2, "a\n")), 1),
+        ("^C\n" + epochs(1, 9, 9), 0),
+    ],
+)
+def test_an_output_that_ends_in_ctrl_c_is_reported(log, count):
+    assert sum(one.count for one in logtriage.triage(log).findings if one.rule == "ctrl-c-shown") == count
