@@ -8,7 +8,8 @@ from logtriage.analysis.options import Options, run_number
 from logtriage.analysis.pipeline import triage_chunks
 from logtriage.ingest.sources import Log, open_log
 from logtriage.model.report import Report
-from logtriage.rules.catalogue import StrPath, load_catalogue
+from logtriage.rules.catalogue import load_catalogue
+from logtriage.rules.files import StrPath
 
 
 def triage(

@@ -12,7 +12,7 @@ from logtriage.analysis.situations import situation_of
 from logtriage.model.report import Finding, Unrecognized
 from logtriage.reading.run import Log, Run
 from logtriage.reading.tally import UNKNOWN_WARNING, Group
-from logtriage.rules.catalogue import Catalogue
+from logtriage.rules.catalogue import Catalogue, engine_rule
 from logtriage.rules.conditions import Situation
 from logtriage.rules.roles import AutotunerRole
 from logtriage.rules.schema import EngineRule, Step, Value, fill
@@ -33,7 +33,7 @@ def _texts(rule: EngineRule, situation: Situation, house: Iterable[Step] = (), /
 
 
 def unknown_case(group: Group, context: Context) -> Case:
-    rule = context.catalogue.engine_rule(group.event.rule)
+    rule = engine_rule(group.event.rule)
     start = shorten(group.event.text or "(no text)", _TITLE_CHARS)
     texts = _texts(rule, situation_of(group, context.facts), text=start)
     case = replace(bare_case(group, "undetermined", rule.impact, "unsure", ""), **texts)
@@ -78,7 +78,7 @@ def open_question(
 
 
 def _gap(rule_id: str, catalogue: Catalogue, count: int = 1, **fields: Value) -> Finding:
-    texts = _texts(catalogue.engine_rule(rule_id), Situation(), catalogue.house_advice.get(rule_id, ()), **fields)
+    texts = _texts(engine_rule(rule_id), Situation(), catalogue.house_advice.get(rule_id, ()), **fields)
     return Finding(rule=rule_id, verdict="undetermined", impact="unknown", confidence="unsure", count=count, **texts)
 
 

@@ -15,7 +15,7 @@ from logtriage.fleet.summary import Counts
 from logtriage.fleet.worker import Result, Settings
 from logtriage.model.scan import Summary
 from logtriage.render.scan import SCAN_FORMATS
-from logtriage.rules.catalogue import read_pattern_files
+from logtriage.rules.files import read_pattern_files
 
 
 class _Tracker:

@@ -9,11 +9,9 @@ from typing import Any
 import rtoml
 
 from logtriage._errors import TriageError
-from logtriage.rules.files import Entry, Folders, PatternFile, StrPath, read_pattern_files
+from logtriage.rules.files import Entry, Folders, PatternFile, read_pattern_files
 from logtriage.rules.fragments import expand
 from logtriage.rules.schema import CATCH_ALL, Conditional, EngineRule, Extension, Rule, Step
-
-__all__ = ["ENGINE_RULES", "Catalogue", "StrPath", "build_catalogue", "load_catalogue", "read_pattern_files"]
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 BUILT_IN = _PACKAGE / "_patterns" if (_PACKAGE / "_patterns").is_dir() else _PACKAGE.parent / "patterns"
@@ -63,9 +61,6 @@ class Catalogue:
     def family(self) -> dict[str, str]:
         """The name of each rule's file."""
         return {rule_id: Path(entry.file).stem for rule_id, entry in self._entries.items()}
-
-    def engine_rule(self, rule_id: str) -> EngineRule:
-        return EngineRule.model_validate(expand(_ENGINE[rule_id], self._fragments))
 
     def having(self, key: str) -> list[Rule]:
         """The rules whose entry has this key."""
@@ -136,6 +131,11 @@ def _built_in() -> tuple[Mapping[str, Entry], Mapping[str, Any]]:
         for entry in file.rules():
             _register(entries, entry.keys["id"], _with_optional_backticks(entry))
     return entries, fragments
+
+
+@functools.cache
+def engine_rule(rule_id: str) -> EngineRule:
+    return EngineRule.model_validate(expand(_ENGINE[rule_id], _built_in()[1]))
 
 
 @functools.lru_cache(maxsize=8)

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from logtriage.analysis.options import Options
 from logtriage.analysis.pipeline import triage_chunks
 from logtriage.ingest.sources import Log, open_log
-from logtriage.rules.catalogue import StrPath, load_catalogue
+from logtriage.rules.catalogue import load_catalogue
+from logtriage.rules.files import StrPath
 from logtriage.support.redaction.logs import studying
 from logtriage.support.redaction.models import redact_model
 from logtriage.support.redaction.redactor import Redactor

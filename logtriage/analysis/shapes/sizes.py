@@ -10,6 +10,8 @@ from logtriage.rules.schema import Shape
 # The commonest first.
 BATCH_SIZES = (32, 64, 128, 16, 256, 8, 100, 50, 512, 10, 20, 1024, 200, 4, 24, 48, 96)
 _SMALLEST_IMAGE, _LARGEST_IMAGE = 16, 4096
+# Smaller counts are multiples of each other for any number of reasons.
+_SMALLEST_TELLING_COUNT = 16
 _CHANNELS = {1: "grey", 3: "RGB", 4: "RGBA"}
 REPLICAS = (2, 4, 8)
 
@@ -86,7 +88,7 @@ def image_hints(got: int, wanted: int) -> Iterator[Hint]:
 
 
 def dtype_hints(got: int, wanted: int) -> Iterator[Hint]:
-    if min(got, wanted) < _SMALLEST_IMAGE:  # small counts are multiples of each other for any number of reasons
+    if min(got, wanted) < _SMALLEST_TELLING_COUNT:
         return
     fix = "Give decode_raw or np.frombuffer the dtype that the data was written with."
     for width, name in ((4, "float32"), (8, "float64 or int64")):
