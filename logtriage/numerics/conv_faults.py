@@ -63,7 +63,11 @@ def _dropped_terms(elements: Elements, observed: Floats) -> Iterator[Hypothesis]
     for unit, parts in units:
         if len(parts[0]) <= _LONGEST_SEARCH:
             yield from dropped_terms(
-                unit, np.stack(parts, 1), lambda lost: elements.finish(elements.sums - lost), observed
+                unit,
+                np.stack(parts, 1),
+                lambda lost: elements.finish(elements.sums - lost),
+                observed,
+                elements.magnitude,
             )
 
 

@@ -107,10 +107,15 @@ def added_activations(reference: Floats) -> Iterator[Hypothesis]:
 
 
 def dropped_terms(
-    unit: str, parts: Floats, without: Callable[[Floats], Floats], observed: Floats, tiles: Iterable[int] = (1,)
+    unit: str,
+    parts: Floats,
+    without: Callable[[Floats], Floats],
+    observed: Floats,
+    magnitude: Floats,
+    tiles: Iterable[int] = (1,),
 ) -> Iterator[Hypothesis]:
     """A loop that starts late, stops early or skips. `parts` has a row for each step, and a column for each point."""
-    total = len(parts)
+    total, scale = len(parts), np.maximum(magnitude, 1e-30)
     choices = [("last", 0, np.cumsum(parts[::-1], axis=0)[:-1]), ("first", 0, np.cumsum(parts, axis=0)[:-1])]
     for tile in (tile for tile in tiles if 2 * tile < total):
         sums = np.add.reduceat(parts, np.arange(0, total, tile))
@@ -118,7 +123,7 @@ def dropped_terms(
         choices += [("one" if tile == 1 else "block", tile, sums[1:-1]), ("alternate", total // 2, halves)]
     for which, count, lost in choices if total > 1 else ():
         predictions = without(lost)
-        best = int(np.argmin(np.abs(predictions - observed).max(axis=1)))
+        best = int(np.argmin((np.abs(predictions - observed) / scale).max(axis=1)))
         details: dict[str, float | str] = {"unit": unit, "which": which, "count": count or best + 1, "of": total}
         yield Hypothesis("terms_dropped", predictions[best], details, is_fitted=True)
 

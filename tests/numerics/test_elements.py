@@ -5,6 +5,7 @@ import pytest
 
 from logtriage.numerics.elements import Elements
 from logtriage.numerics.geometry import convolution_from
+from logtriage.numerics.mechanisms import dropped_terms
 from logtriage.numerics.operands import PERIOD, table
 from logtriage.numerics.replay import Replay
 from tests.helpers import SHARED, needs_shared
@@ -37,3 +38,11 @@ def test_replay_matches_a_gpu_in_float64_and_accepts_what_cudnn_returned():
         replay = Replay(convolution_from(row["hlo"]), row["index"], row["gpu"], row["gpu"])
         assert replay.elements.exact == pytest.approx(row["float64"], rel=1e-9)
         assert replay.sides[0].is_right, row["hlo"]
+
+
+def test_the_noise_of_a_large_point_does_not_choose_the_dropped_terms():
+    parts = np.array([[1000.0, 1.0], [1.0, 1.0], [1.0, 1.0], [1.0, 1.0]])
+    sums = parts.sum(axis=0)
+    without_the_last = np.array([1002 - 1.5, 3.0])
+    last = next(dropped_terms("term", parts, lambda lost: sums - lost, without_the_last, sums))
+    assert (last.details["which"], last.details["count"]) == ("last", 1)

@@ -31,6 +31,10 @@ class Truth:
     # Turns sums of terms into outputs.
     finish: Callable[[Floats], Floats] | None = None
 
+    @property
+    def _scale(self) -> Floats:
+        return np.abs(self.exact) if self.magnitude is None else self.magnitude
+
     def _outputs(self, sums: Floats) -> Floats:
         if self.finish:
             return self.finish(sums)
@@ -41,7 +45,7 @@ class Truth:
     def _measure(self, hypothesis: Hypothesis, values: Floats) -> Fit:
         finite = np.where(np.isfinite(values), values, 0.0)
         allowance = 0.5 * spacing(finite, FORMATS[self.dtype]) + printing_error(finite)
-        return measure(hypothesis, values, np.abs(self.exact) if self.magnitude is None else self.magnitude, allowance)
+        return measure(hypothesis, values, self._scale, allowance)
 
     def error(self, values: Floats) -> float:
         """The largest relative error, beyond what storing and printing the values accounts for."""
@@ -96,7 +100,9 @@ class Truth:
         if self.terms is not None:
             yield Hypothesis("bias_dropped", sums := self.terms.sum(axis=1))
             if len(values) >= POINTS_TO_FIT:
-                yield from dropped_terms("term", self.terms.T, lambda lost: self._outputs(sums - lost), values, _TILES)
+                yield from dropped_terms(
+                    "term", self.terms.T, lambda lost: self._outputs(sums - lost), values, self._scale, _TILES
+                )
 
     def _reproduces(self, fit: Fit, values: Floats, gap: float) -> bool:
         if fit.mechanism == "low_precision_accumulation":
