@@ -1,6 +1,7 @@
 """The bare command: read one log, or hand many to the scan."""
 
 import contextlib
+import gc
 import sys
 from enum import Enum
 from pathlib import Path
@@ -110,6 +111,7 @@ def command(
         require_framework(rerun.value)
     catalogue = load_catalogue(patterns)
     warm_up(catalogue)
+    gc.set_threshold(100_000)  # one log's objects mostly last until its report, so looking for cycles finds little
     redactor = None
     if redact:
         from logtriage.support.redaction.models import redact_model

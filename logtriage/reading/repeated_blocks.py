@@ -3,6 +3,8 @@
 import bisect
 from typing import NamedTuple
 
+import stringzilla
+
 from logtriage._limits import CONTEXT_BYTES, RECORD_BYTES
 from logtriage.ingest.headers import HEADER_START
 from logtriage.ingest.prefilter import Prefilter
@@ -57,7 +59,7 @@ class ValuelessBlocks:
         data, end = self._window.data, start + len(raw)
         before, text = self._split(start, end)
         group = self._known.get(text) if text else None
-        if not group or data.rfind(b"Difference at", max(0, start - CONTEXT_BYTES), end) >= 0:
+        if not group or stringzilla.rfind(data, b"Difference at", max(0, start - CONTEXT_BYTES), end) >= 0:
             return None
         if self._prefilter.present(before) or strip_prefixes(plain(before.decode(errors="replace")))[1]:
             return None
