@@ -1,7 +1,6 @@
 """A sliding view of the text, with a margin on each side so that no result depends on where chunks end."""
 
 import bisect
-import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from logtriage.ingest.streams import CHUNK_BYTES, Chunks
 
 _AHEAD = RECORD_BYTES + CONTEXT_BYTES + KIB
 _BEHIND = RECORD_BYTES + RANKED_CONTEXT_BYTES + KIB
+_MARGINS = _BEHIND + _AHEAD
 # Each range is passed over several times, so it should stay in the CPU's cache.
 _RANGE_BYTES = 256 * KIB
 # Of a line that has no start in reach, this much is kept before a literal.
@@ -69,6 +69,7 @@ class Window:
         self.data = b""
         self.base = 0
         self._origins = origins
+        self._done = 0
         self._cursor = 0
         self._cursor_line = 0
         self.first_loss: Position | None = None
@@ -89,27 +90,38 @@ class Window:
 
     def slide(self, chunks: Chunks, step: int = CHUNK_BYTES // 2) -> Iterator[tuple[int, int]]:
         """Move over the text, yielding the range to read at each stop."""
-        done = 0
         pending: list[bytes] = []
         held = 0
-        for chunk in itertools.chain(chunks, [None]):
-            if chunk is not None:
-                pending.append(chunk)
-                held += len(chunk)
-                if held < step:
-                    continue
-            drop = max(0, done - _BEHIND)
-            if self._origins and drop:
-                self._origins.forget_before(self._line_index(done) - _count_newlines(self.data, drop, done))
-            self.data = b"".join([memoryview(self.data)[drop:], *pending])
-            self.base, self._cursor, done = self.base + drop, self._cursor - drop, done - drop
-            pending, held = [], 0
-            stop = len(self.data) - (0 if chunk is None else _AHEAD)
-            while done < stop:
-                end = min(stop, done + _RANGE_BYTES)
-                yield done, end
-                self._line_index(end)  # while these bytes are in the cache
-                done = end
+        for chunk in chunks:
+            # Of a large chunk, only the start is copied to what came before. The rest is read where it lies.
+            is_large = len(chunk) > 3 * _MARGINS
+            pending.append(chunk[:_MARGINS] if is_large else chunk)
+            held += len(chunk)
+            if is_large or held >= step:
+                yield from self._move(self._extended(pending), _AHEAD)
+                pending, held = [], 0
+            if is_large:
+                yield from self._move(chunk, _AHEAD)
+        yield from self._move(self._extended(pending), 0)
+
+    @property
+    def _out_of_reach(self) -> int:
+        return max(0, self._done - _BEHIND)
+
+    def _extended(self, pending: list[bytes]) -> bytes:
+        return b"".join([memoryview(self.data)[self._out_of_reach :], *pending])
+
+    def _move(self, data: bytes, ahead: int) -> Iterator[tuple[int, int]]:
+        """`data` starts with what is still in reach."""
+        drop, done = self._out_of_reach, self._done
+        if self._origins and drop:
+            self._origins.forget_before(self._line_index(done) - _count_newlines(self.data, drop, done))
+        self.data, self.base, self._cursor, self._done = data, self.base + drop, self._cursor - drop, done - drop
+        while self._done < len(data) - ahead:
+            end = min(len(data) - ahead, self._done + _RANGE_BYTES)
+            yield self._done, end
+            self._line_index(end)  # while these bytes are in the cache
+            self._done = end
 
     def _line_index(self, offset: int) -> int:
         if offset >= self._cursor:

@@ -12,6 +12,7 @@ from logtriage.analysis.assemble import build_report
 from logtriage.analysis.options import Options
 from logtriage.ingest.prefilter import HyperscanPrefilter, PortablePrefilter, build_prefilter
 from logtriage.ingest.reader import read_text
+from logtriage.ingest.window import Window
 from logtriage.reading import scanner
 from logtriage.reading.repeated_blocks import ValuelessBlocks
 from logtriage.reading.repeats import Repeats
@@ -194,6 +195,20 @@ def test_damaged_logs_never_raise(text, envelope, rng):
             [b"", b"\n", b"9" * 30, b"0", b'"', b"\\", b"\x1b[2J", b"\xc2\x9b", b"{[", b"-"]
         )
     loads_back(bytes(data))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_window_shows_each_range_once_with_its_context_and_line(seed):
+    rng = random.Random(seed)
+    chunks = [rng.randbytes(rng.choice([1, 90_000, 1_100_000, 1_300_000, 2_100_000])) for _ in range(6)]
+    text, window, done, line = b"".join(chunks), Window(None), 0, 1
+    for start, stop in window.slide(iter(chunks)):
+        assert (window.base + start, window.position(start).line) == (done, line)
+        assert text.startswith(window.data, window.base)
+        assert start >= min(done, _limits.RANKED_CONTEXT_BYTES)
+        done, line = window.base + stop, line + window.data.count(b"\n", start, stop)
+        assert len(window.data) - stop >= min(len(text) - done, _limits.CONTEXT_BYTES)
+    assert done == len(text)
 
 
 def test_repeats_are_counted_exactly():
