@@ -109,9 +109,9 @@ def command(
         from logtriage.checks.rerun import add_reruns, require_framework
 
         require_framework(rerun.value)
+    gc.set_threshold(100_000)  # one log's objects mostly last until its report, so looking for cycles finds little
     catalogue = load_catalogue(patterns)
     warm_up(catalogue)
-    gc.set_threshold(100_000)  # one log's objects mostly last until its report, so looking for cycles finds little
     redactor = None
     if redact:
         from logtriage.support.redaction.models import redact_model

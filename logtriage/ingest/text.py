@@ -2,6 +2,8 @@
 
 import re
 
+import stringzilla
+
 LOOKALIKES = {
     "\u00a0": " ",
     "\u202f": " ",
@@ -30,7 +32,8 @@ _MASK = bytes.maketrans(b"123456789\r", b"000000000\n")
 
 def shape_of(raw: bytes) -> bytes:
     """With its digits masked. Lines of one shape have their numbers in the same places."""
-    return raw.translate(_MASK)
+    shape: bytes = stringzilla.translate(raw, _MASK)
+    return shape
 
 
 def _printable(found: re.Match[str]) -> str:
