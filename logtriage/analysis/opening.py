@@ -25,8 +25,9 @@ def open_cases(context: Context) -> Iterator[Case]:
     refiners = context.catalogue.having("refines") if any(group.raised for group in groups) else []
     for group in groups:
         if rule_id := _fitting_rule(group, context, refiners if group.raised else []):
-            # In place, since chained exceptions refer to each other's groups.
-            group.event = group.event.model_copy(update={"rule": rule_id})
+            if rule_id != group.event.rule:
+                # In place, since chained exceptions refer to each other's groups.
+                group.event = replace(group.event, rule=rule_id)
             yield open_case(group, context) if rule_id in context.catalogue else unknown_case(group, context)
 
 

@@ -10,7 +10,6 @@ from logtriage.ingest.reader import read_text
 from logtriage.ingest.streams import Chunks
 from logtriage.model.report import Finding, Report
 from logtriage.reading.endings import add_exit_status
-from logtriage.reading.events import Event
 from logtriage.reading.loop import LITERALS
 from logtriage.reading.run import Log
 from logtriage.reading.scanner import scan
@@ -23,7 +22,7 @@ def warm_up(catalogue: Catalogue) -> None:
     """Shortens a process's first reading: Hyperscan compiles without the GIL, while pydantic builds its validators."""
     compiling = threading.Thread(target=Matcher, args=(catalogue, build_prefilter, LITERALS))
     compiling.start()
-    for model in (Rule, Event, Finding, Report):
+    for model in (Rule, Finding, Report):
         model.model_rebuild()
     compiling.join()
 

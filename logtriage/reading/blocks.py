@@ -1,9 +1,10 @@
 """Puts an autotuner block together: differences first, then the message that names the op."""
 
+import dataclasses
 import itertools
 import re
 from collections.abc import Sequence
-from typing import cast, get_args
+from typing import Any, cast, get_args
 
 from logtriage._limits import MISMATCH_GROUPS, RANKED_CONTEXT_BYTES
 from logtriage.ingest.records import Record
@@ -28,8 +29,8 @@ _OP_END = re.compile(r"for ?(?:eng\d+\{[^}]*\}|\d+\S*) ?vs ?(?:eng\d+\{[^}]*\}|\
 
 def _difference(record: Record, match: Match) -> Difference:
     says_expected = "expected" in record.message.text
-    described = describe(record, match.rule.id, match.fields)
-    return Difference.model_validate({**described, **match.fields, "says_expected": says_expected})
+    described: dict[str, Any] = describe(record, match.rule.id, match.fields) | match.fields
+    return Difference(**described, says_expected=says_expected)
 
 
 class BlockReader(Reader):
@@ -180,7 +181,7 @@ class BlockReader(Reader):
 
     def _add_orphans(self, order: int, block: list[Difference]) -> None:
         first, tally = block[0], self._run.tally
-        shared = {name: getattr(first, name) for name in Event.model_fields}
+        shared = {field.name: getattr(first, field.name) for field in dataclasses.fields(Event)}
         key = repr([difference.fields for difference in block])
         if group := tally.group(first.rule, key, order, lambda: Mismatch(**shared, tuner="unknown", differences=block)):
             group.add(first.text, first.rank, lambda: [difference.position for difference in block])

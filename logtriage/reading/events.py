@@ -1,8 +1,8 @@
 """Typed events: what a log said, before anything is concluded from it."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
-
-from pydantic import BaseModel, ConfigDict
 
 from logtriage.ingest.records import Record
 from logtriage.ingest.window import Position
@@ -13,13 +13,12 @@ TEXT_CHARS = 1000
 PRINTED_DIFFERENCES = 10
 
 
-class Event(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+@dataclass(frozen=True, kw_only=True)
+class Event:
     rule: str
     text: str
     position: Position
-    fields: dict[str, Value] = {}
+    fields: dict[str, Value] = field(default_factory=dict)
     rank: str | None = None
     thread: str | None = None
     source: str | None = None
@@ -29,6 +28,7 @@ class Event(BaseModel):
     continuation: str = ""
 
 
+@dataclass(frozen=True, kw_only=True)
 class Difference(Event):
     """One element at which two algorithms' outputs differ."""
 
@@ -39,11 +39,12 @@ class Difference(Event):
     says_expected: bool
 
 
+@dataclass(frozen=True, kw_only=True)
 class Mismatch(Event):
     """The autotuner's verdict on one candidate, with the differences that were printed for it."""
 
     tuner: Tuner
-    differences: list[Difference] = []
+    differences: Sequence[Difference] = ()
     # The instruction and the two algorithms, as far as the log holds them.
     op: str = ""
 

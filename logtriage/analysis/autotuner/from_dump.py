@@ -30,7 +30,7 @@ def _completed(case: Case, found: Identified) -> Case:
     """As if the log had printed the whole convolution."""
     algorithms = parse_algorithms(event_of(case).op)
     text = library_calls.convolution_text(found.rerun.op) + (" for {} vs {}".format(*algorithms) if algorithms else "")
-    event = event_of(case).model_copy(update={"tuner": "conv", "op": text})
+    event = replace(event_of(case), tuner="conv", op=text)
     return replace(case, group=replace(case.group, event=event), frame=found.source_line)
 
 
