@@ -74,7 +74,10 @@ def test_ctrl_c_ends_a_call_that_never_returns_to_python():
 def test_ctrl_c_in_an_archive_keeps_the_findings(tmp_path):
     path = tmp_path / "long.log.gz"
     path.write_bytes(gzip.compress(LOG.read_bytes()) + gzip.compress(b"step done\n" * 100_000) * 900)
-    setup = "sys.addaudithook(lambda event, what: event == 'import' and what[0] == 'hyperscan' and press())"
+    setup = (
+        "from logtriage.analysis import pipeline\n"
+        "pipeline.scan = lambda *arguments, scan=pipeline.scan: press() or scan(*arguments)"
+    )
     done = interrupted(setup, path)
     assert (done.returncode, done.stderr) == (130, b"")
     assert b"cuDNN" in done.stdout and b"Interrupted after 16,384 bytes" in done.stdout
