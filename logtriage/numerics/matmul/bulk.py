@@ -6,7 +6,6 @@ reordered as table[x * step]. Every row and column of every operand is then one 
 
 import functools
 from collections.abc import Callable
-from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,11 +70,14 @@ _reordered = functools.lru_cache(maxsize=1)(_Reordered)
 def _sums(a: Singles, b: Singles) -> Singles:
     if a.shape[1] > b.shape[1]:
         a, b = b, a
-    if a.shape[1] > 1 and a.shape[2] < 128:
-        return cast(Singles, np.einsum("ijk,ijk->ij", a, b))
     with np.errstate(invalid="ignore"):  # BLAS now and then raises this flag on finite operands
-        products = b @ a.swapaxes(1, 2) if a.shape[1] == 1 else (a[..., None, :] @ b[..., None])[..., 0]
-    return cast(Singles, products[..., 0])
+        if a.shape[1] == 1:
+            sums: Singles = (b @ a.swapaxes(1, 2))[..., 0]
+        elif a.shape[2] < 128:
+            sums = np.einsum("ijk,ijk->ij", a, b)
+        else:
+            sums = (a[..., None, :] @ b[..., None])[..., 0, 0]
+    return sums
 
 
 def outputs(form: Form, sizes: Sizes, index: int) -> Singles:
