@@ -92,7 +92,7 @@ def _curve(points: Sequence[Mark], focus: int) -> Curve:
 def _case_at(marks: Sequence[Mark], role: Role, context: Context, **fields: Value) -> Iterator[Case]:
     """A case for what no single message says. It has no rule if one of the user's has taken that rule's id."""
     first = marks[0]
-    for rule in (rule for rule in context.catalogue.having("role") if rule.role == role):
+    for rule in context.catalogue.with_role(role):
         event = Event(rule=rule.id, text="", position=first.position, fields=fields, rank=first.rank)
         group = Group(event=event, order=first.order, last=marks[-1].order)
         group.add("", first.rank, lambda: [mark.position for mark in marks[:_PLOTTED]])

@@ -44,9 +44,7 @@ def command(
     """
     catalogue, asked = load_catalogue(patterns), Options(ignore or [], expect_gpu, is_piped=True)
     # An audit makes healthy kernels disagree, which only its own report can tell from a fault.
-    tuned = [
-        rule.id for rule in catalogue.having("role") if audit and rule.role in ("tuning", *get_args(AutotunerRole))
-    ]
+    tuned = [rule.id for rule in catalogue.with_role("tuning", *get_args(AutotunerRole))] if audit else []
     watched = asked._replace(ignore=[*asked.ignore, *tuned])
     alerts = Alerts(catalogue, watched, lambda one: print_alert(one, format.value), stop_on.value if stop_on else None)
     fail_on = fail_on or (options.FailOn.results_at_risk if audit else None)

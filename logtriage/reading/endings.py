@@ -51,7 +51,7 @@ class EndingReader(Reader):
         floor = max(end - _LAST_BYTES, window.cell_span(max(0, end - 1))[0], self._run.start - window.base)
         if (found := window.data.rfind(b"^C", floor, end)) < 0:
             return
-        rules = [rule for rule in self._matcher.catalogue.having("role") if rule.role == "ctrl-c"]
+        rules = self._matcher.catalogue.with_role("ctrl-c")
         for record in records_in(window, *window.segment_at(found)[:2]):
             if rules and _CTRL_C.search(record.message.text):
                 add(self._run.tally, record, known(Match(rules[0], {}, 0)))
@@ -71,7 +71,7 @@ def add_exit_status(run: Run, status: int, catalogue: Catalogue) -> None:
     name = signal_name(-status)
     fields: dict[str, Value] = {"signal": name} if status < 0 else {"code": status}
     rules = [rule for rule in catalogue.having("signal") if status < 0 and rule.signal == name]
-    rules += [rule for rule in catalogue.having("role") if rule.role == ("signal" if status < 0 else "exit-code")]
+    rules += catalogue.with_role("signal" if status < 0 else "exit-code")
     run.endings.append(Ending(order, (_outcome(rules[0], fields) if rules else None) or "unknown"))
     if rules:  # a rule of the user's may have taken its place
         event = Event(rule=rules[0].id, text="", position=run.last, fields=fields)

@@ -11,6 +11,7 @@ import rtoml
 from logtriage._errors import TriageError
 from logtriage.rules.files import Entry, Folders, PatternFile, read_pattern_files
 from logtriage.rules.fragments import expand
+from logtriage.rules.roles import Role
 from logtriage.rules.schema import CATCH_ALL, Conditional, EngineRule, Extension, Rule, Step
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -65,6 +66,10 @@ class Catalogue:
     def having(self, key: str) -> list[Rule]:
         """The rules whose entry has this key."""
         return [self[rule_id] for rule_id, entry in self._entries.items() if key in entry.keys]
+
+    def with_role(self, *roles: Role) -> list[Rule]:
+        """May be empty: a rule of the user's can take a built-in one's place, but not its role."""
+        return [self[rule_id] for rule_id, entry in self._entries.items() if entry.keys.get("role") in roles]
 
     def literals(self) -> Iterator[tuple[str, str]]:
         """Each literal, after the id of its rule."""
