@@ -1,5 +1,7 @@
 """Every limit on reading a log. docs/input.md lists them; past one, the report says what was left out."""
 
+import os
+
 KIB = 1024
 MIB = 1024 * KIB
 
@@ -29,3 +31,7 @@ PROGRESS_LINES = 2000
 
 REGEX_SECONDS = 1.0
 REGEX_TIMEOUTS = 3
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -37,7 +37,7 @@ def triage_chunks(
     """`exit_status` is asked, once the chunks have ended, how the program that wrote them did."""
     catalogue.require(*options.ignore)
     log = Log()
-    scan(*read_text(chunks, log.notes), catalogue, log)
+    scan(*read_text(chunks, log.notes), catalogue, log, large_file=options.large_file)
     if exit_status:
         add_exit_status(log.runs[-1], exit_status(), catalogue)
     return build_report(log, catalogue, source, options)

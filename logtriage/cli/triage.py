@@ -16,7 +16,7 @@ from logtriage.analysis.pipeline import triage_chunks, warm_up
 from logtriage.cli import _options as options
 from logtriage.cli._interrupts import INTERRUPTED
 from logtriage.cli._output import emit, print_report
-from logtriage.cli._reading import Reading
+from logtriage.cli._reading import Reading, large_file
 from logtriage.fleet.kinds import needs_scan
 from logtriage.ingest.sources import named, open_log
 from logtriage.model.report import Report
@@ -47,7 +47,7 @@ def _read(name: str, catalogue: Catalogue, asked: Options, redactor: "Redactor |
         reading = Reading(Path(name).stat().st_size if source else None)
         try:
             with reading.watching():
-                asked = asked._replace(progress=reading.show_search)
+                asked = asked._replace(progress=reading.show_search, large_file=large_file(name))
                 report = triage_chunks(reading.follow(chunks), catalogue, source, asked)
         except InputError:
             if reading.interrupted:

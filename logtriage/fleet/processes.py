@@ -17,10 +17,6 @@ from logtriage.fleet.worker import Result, Settings, scan_batch
 _MOST_ON_WINDOWS = 61
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()

@@ -4,9 +4,10 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 
+from logtriage._limits import usable_cores
 from logtriage.fleet.discovery import discover
 from logtriage.fleet.fanout import batches, fan_out
-from logtriage.fleet.processes import Processes, usable_cores
+from logtriage.fleet.processes import Processes
 from logtriage.fleet.worker import Result, Settings, scan_batch
 from logtriage.rules.catalogue import build_catalogue
 

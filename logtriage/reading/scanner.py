@@ -4,15 +4,16 @@ A line that has settled (see `repeats`) is only counted, and so is one that a re
 such repeats, a whole window is counted at once. Every way gives the counts and verdicts of reading each line.
 """
 
+import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Callable
 
-from logtriage._limits import KIB, RECORD_BYTES
+from logtriage._limits import KIB, RECORD_BYTES, SAMPLE_BYTES
 from logtriage.ingest.headers import HEADER_START, STAMP_CHARS, Message
-from logtriage.ingest.prefilter import Prefilter, build_prefilter
+from logtriage.ingest.prefilter import Prefilter, Search, build_prefilter
 from logtriage.ingest.records import records_in
-from logtriage.ingest.streams import CHUNK_BYTES, Chunks
+from logtriage.ingest.streams import CHUNK_BYTES, Chunks, peek
 from logtriage.ingest.text import shape_of
 from logtriage.ingest.window import LEAD_BYTES, Origins, Window
 from logtriage.reading.loop import LITERALS, Loop
@@ -30,9 +31,10 @@ _DENSE_BYTES_PER_LINE = 600
 
 
 class _Scanner:
-    def __init__(self, window: Window, matcher: Matcher, loop: Loop) -> None:
+    def __init__(self, window: Window, matcher: Matcher, loop: Loop, search: Search) -> None:
         self._window = window
         self._prefilter = matcher.prefilter
+        self._search = search
         self._loop = loop
         self._settled = Repeats(loop.meaning, matcher.literals)
         self._resume = 0
@@ -118,7 +120,7 @@ class _Scanner:
         window, settled = self._window, self._settled.shapes
         data, segment_at, find_header = window.data, window.segment_at, HEADER_START.search
         resume = self._resume - window.base
-        for offset in self._prefilter.starts(data, start, stop):
+        for offset in self._search(data, start, stop):
             if offset < resume:
                 continue
             begin, resume, was_cut = segment_at(offset)
@@ -166,15 +168,23 @@ def scan(
     log: Log,
     engine: Callable[[tuple[bytes, ...]], Prefilter] = build_prefilter,
     step: int = CHUNK_BYTES // 2,
+    large_file: str | None = None,
 ) -> None:
-    """Read the whole text into `log`."""
+    """Read the whole text into `log`. A second process helps to search the `large_file` that it comes from."""
     window, matcher = Window(origins), Matcher(catalogue, engine, LITERALS)
     loop = Loop(log, window, matcher)
-    scanner = _Scanner(window, matcher, loop)
-    for start, stop in window.slide(chunks, step):
-        if not window.base + start:
-            loop.run.first = window.position(0)
-        scanner.read(start, stop)
+    searching: contextlib.AbstractContextManager[Search] = contextlib.nullcontext(matcher.prefilter.starts)
+    if large_file and not origins:
+        from logtriage.ingest.search_ahead import search_ahead
+
+        head, chunks = peek(chunks, SAMPLE_BYTES)
+        searching = search_ahead(large_file, head, window, matcher.literals)
+    with searching as search:
+        scanner = _Scanner(window, matcher, loop, search)
+        for start, stop in window.slide(chunks, step):
+            if not window.base + start:
+                loop.run.first = window.position(0)
+            scanner.read(start, stop)
     loop.close(window.base + len(window.data))
     log.timeouts = matcher.timeouts
     log.notes += [*window.notes(), *matcher.prefilter.notes]

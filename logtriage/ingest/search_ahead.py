@@ -1,0 +1,102 @@
+"""A second process that searches a large file for literals, ahead of the reading.
+
+A thread cannot, because Hyperscan takes the GIL for every match. Nothing waits for the process: what it has not
+searched in time is searched by the reader, so one that is slow or has died changes no result.
+"""
+
+import bisect
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+
+from logtriage._limits import KIB, MIB
+from logtriage.ingest.prefilter import Search, build_prefilter
+from logtriage.ingest.window import Window
+
+# The reader takes as long over this much as the process takes to start.
+_HEAD_START = 32 * MIB
+_STEP, _STEPS_PER_MESSAGE = 256 * KIB, 16
+# The reader counts a flood without searching it, so the process stops at one.
+_FLOOD_BYTES_PER_MATCH = 600
+
+
+class _Results:
+    def __init__(self, messages: Connection, window: Window, own_search: Search) -> None:
+        self._messages = messages
+        self._window = window
+        self._own_search = own_search
+        # Every offset in the file at which a literal begins, from `_start` to `_stop`.
+        self._found: list[int] = []
+        self._start = self._stop = _HEAD_START
+
+    def _receive(self, start: int, stop: int) -> None:
+        try:
+            while self._stop < stop and not self._messages.closed and self._messages.poll():
+                self._stop, found = self._messages.recv()
+                self._start = max(self._start, start)
+                self._found = self._found[bisect.bisect_left(self._found, start) :] + found
+        except (EOFError, OSError):
+            self._messages.close()
+
+    def search(self, data: bytes, start: int, stop: int) -> list[int]:
+        base = self._window.base
+        self._receive(base + start, base + stop)
+        if base + start < self._start or base + stop > self._stop:
+            return self._own_search(data, start, stop)
+        first, last = bisect.bisect_left(self._found, base + start), bisect.bisect_left(self._found, base + stop)
+        return [offset - base for offset in self._found[first:last]]
+
+
+def _start_process(log: int, messages: int, literals: tuple[bytes, ...]) -> "subprocess.Popen[bytes]":
+    with tempfile.TemporaryFile() as task:
+        pickle.dump((log, messages, literals, _HEAD_START), task)
+        task.seek(0)
+        return subprocess.Popen(
+            [sys.executable, "-m", __name__],
+            cwd=Path(__file__).parents[2],  # -m imports from there, so it must not be the user's folder
+            stdin=task,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=(log, messages),
+        )
+
+
+@contextlib.contextmanager
+def search_ahead(path: str, head: bytes, window: Window, literals: tuple[bytes, ...]) -> Iterator[Search]:
+    """The search for a window over the file's text, of which `head` is the sample that chose how to decode it."""
+    search: Search = build_prefilter(literals).starts
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError), open(path, "rb") as log:
+            # If decoding left the sample as it was, it leaves the rest too, and the file's offsets are the text's.
+            if os.pread(log.fileno(), len(head), 0) == head:
+                messages, its_end = map(stack.enter_context, Pipe(duplex=False))
+                with its_end:
+                    process = stack.enter_context(_start_process(log.fileno(), its_end.fileno(), literals))
+                stack.callback(process.kill)
+                search = _Results(messages, window, search).search
+        yield search
+
+
+def _serve(log: int, messages: int, literals: tuple[bytes, ...], start: int) -> None:
+    prefilter, reader = build_prefilter(literals), Connection(messages)
+    size = _STEP + max(map(len, literals))
+    while True:
+        found: list[int] = []
+        for _ in range(_STEPS_PER_MESSAGE):
+            if len(data := os.pread(log, size, start)) < size:
+                return
+            found += [start + offset for offset in prefilter.starts(data, 0, _STEP)]
+            start += _STEP
+        if len(found) * _FLOOD_BYTES_PER_MATCH > _STEPS_PER_MESSAGE * _STEP:
+            return
+        reader.send((start, found))
+
+
+if __name__ == "__main__":
+    _serve(*pickle.load(sys.stdin.buffer))
