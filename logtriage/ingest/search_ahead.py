@@ -8,12 +8,13 @@ import bisect
 import contextlib
 import os
 import pickle
+import select
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+from typing import IO, cast
 
 from logtriage._limits import KIB, MIB
 from logtriage.ingest.prefilter import Search, build_prefilter
@@ -27,7 +28,7 @@ _FLOOD_BYTES_PER_MATCH = 600
 
 
 class _Results:
-    def __init__(self, messages: Connection, window: Window, own_search: Search) -> None:
+    def __init__(self, messages: IO[bytes], window: Window, own_search: Search) -> None:
         self._messages = messages
         self._window = window
         self._own_search = own_search
@@ -37,11 +38,11 @@ class _Results:
 
     def _receive(self, start: int, stop: int) -> None:
         try:
-            while self._stop < stop and not self._messages.closed and self._messages.poll():
-                self._stop, found = self._messages.recv()
+            while self._stop < stop and not self._messages.closed and select.select([self._messages], [], [], 0)[0]:
+                self._stop, found = pickle.load(self._messages)
                 self._start = max(self._start, start)
                 self._found = self._found[bisect.bisect_left(self._found, start) :] + found
-        except (EOFError, OSError):
+        except (EOFError, pickle.UnpicklingError):
             self._messages.close()
 
     def search(self, data: bytes, start: int, stop: int) -> list[int]:
@@ -53,17 +54,17 @@ class _Results:
         return [offset - base for offset in self._found[first:last]]
 
 
-def _start_process(log: int, messages: int, literals: tuple[bytes, ...]) -> "subprocess.Popen[bytes]":
+def _start_process(log: int, literals: tuple[bytes, ...]) -> "subprocess.Popen[bytes]":
     with tempfile.TemporaryFile() as task:
-        pickle.dump((log, messages, literals, _HEAD_START), task)
+        pickle.dump((log, literals, _HEAD_START), task)
         task.seek(0)
         return subprocess.Popen(
             [sys.executable, "-m", __name__],
             cwd=Path(__file__).parents[2],  # -m imports from there, so it must not be the user's folder
             stdin=task,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            pass_fds=(log, messages),
+            pass_fds=[log],
         )
 
 
@@ -75,17 +76,14 @@ def search_ahead(path: str, head: bytes, window: Window, literals: tuple[bytes, 
         with contextlib.suppress(OSError), open(path, "rb") as log:
             # If decoding left the sample as it was, it leaves the rest too, and the file's offsets are the text's.
             if os.pread(log.fileno(), len(head), 0) == head:
-                messages, its_end = map(stack.enter_context, Pipe(duplex=False))
-                with its_end:
-                    process = stack.enter_context(_start_process(log.fileno(), its_end.fileno(), literals))
+                process = stack.enter_context(_start_process(log.fileno(), literals))
                 stack.callback(process.kill)
-                search = _Results(messages, window, search).search
+                search = _Results(cast(IO[bytes], process.stdout), window, search).search
         yield search
 
 
-def _serve(log: int, messages: int, literals: tuple[bytes, ...], start: int) -> None:
-    prefilter, reader = build_prefilter(literals), Connection(messages)
-    size = _STEP + max(map(len, literals))
+def _serve(log: int, literals: tuple[bytes, ...], start: int) -> None:
+    prefilter, size = build_prefilter(literals), _STEP + max(map(len, literals))
     while True:
         found: list[int] = []
         for _ in range(_STEPS_PER_MESSAGE):
@@ -95,7 +93,8 @@ def _serve(log: int, messages: int, literals: tuple[bytes, ...], start: int) -> 
             start += _STEP
         if len(found) * _FLOOD_BYTES_PER_MATCH > _STEPS_PER_MESSAGE * _STEP:
             return
-        reader.send((start, found))
+        pickle.dump((start, found), sys.stdout.buffer)
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":

@@ -90,12 +90,12 @@ class Window:
 
     def slide(self, chunks: Chunks, step: int = CHUNK_BYTES // 2) -> Iterator[tuple[int, int]]:
         """Move over the text, yielding the range to read at each stop."""
-        pending: list[bytes] = []
+        pending: list[bytes | memoryview] = []
         held = 0
         for chunk in chunks:
             # Of a large chunk, only the start is copied to what came before. The rest is read where it lies.
             is_large = len(chunk) > 3 * _MARGINS
-            pending.append(chunk[:_MARGINS] if is_large else chunk)
+            pending.append(memoryview(chunk)[:_MARGINS] if is_large else chunk)
             held += len(chunk)
             if is_large or held >= step:
                 yield from self._move(self._extended(pending), _AHEAD)
@@ -108,7 +108,7 @@ class Window:
     def _out_of_reach(self) -> int:
         return max(0, self._done - _BEHIND)
 
-    def _extended(self, pending: list[bytes]) -> bytes:
+    def _extended(self, pending: list[bytes | memoryview]) -> bytes:
         return b"".join([memoryview(self.data)[self._out_of_reach :], *pending])
 
     def _move(self, data: bytes, ahead: int) -> Iterator[tuple[int, int]]:
