@@ -167,6 +167,34 @@ def test_a_failure_exits_1_though_no_rule_knows_why(line):
 
 
 @pytest.mark.parametrize(
+    "form",
+    [
+        "Command terminated by signal {number}",
+        "\t(0) Abnormal termination (signal {number})",
+        "train.service: Main process exited, code=dumped, status={number}/{name}",
+        "Exited with signal termination: {number}.",
+    ],
+)
+@pytest.mark.parametrize(
+    ("number", "name", "rule", "outcome"),
+    [
+        (4, "ILL", "illegal-instruction", "crashed"),
+        (5, "TRAP", "arithmetic-trap", "crashed"),
+        (6, "ABRT", "process-aborted", "crashed"),
+        (7, "BUS", "bus-error", "crashed"),
+        (8, "FPE", "arithmetic-trap", "crashed"),
+        (9, "KILL", "process-killed", "killed"),
+        (11, "SEGV", "segmentation-fault", "crashed"),
+        (15, "TERM", "process-signalled", "killed"),
+        (40, "RTMIN+6", "process-signalled", "killed"),
+    ],
+)
+def test_a_signal_given_by_its_number_gets_its_own_rule(form, number, name, rule, outcome):
+    report = logtriage.triage(form.format(number=number, name=name) + "\n")
+    assert ([finding.rule for finding in report.findings], report.runs[0].outcome) == ([rule], outcome)
+
+
+@pytest.mark.parametrize(
     ("line", "expected"),
     [
         ("[Done] exited with code=3221226505 in 3.2 seconds", "crashed"),
