@@ -16,15 +16,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
-from logtriage._limits import KIB, MIB
+from logtriage._limits import MIB
 from logtriage.ingest.prefilter import Search, build_prefilter
-from logtriage.ingest.window import Window
+from logtriage.ingest.window import DENSE_BYTES_PER_LINE, RANGE_BYTES, Window
 
 # The reader takes as long over this much as the process takes to start.
 _HEAD_START = 32 * MIB
-_STEP, _STEPS_PER_MESSAGE = 256 * KIB, 16
-# The reader counts a flood without searching it, so the process stops at one.
-_FLOOD_BYTES_PER_MATCH = 600
+_RANGES_PER_MESSAGE = 16
 
 
 class _Results:
@@ -83,15 +81,16 @@ def search_ahead(path: str, head: bytes, window: Window, literals: tuple[bytes, 
 
 
 def _serve(log: int, literals: tuple[bytes, ...], start: int) -> None:
-    prefilter, size = build_prefilter(literals), _STEP + max(map(len, literals))
+    prefilter, size = build_prefilter(literals), RANGE_BYTES + max(map(len, literals))
     while True:
         found: list[int] = []
-        for _ in range(_STEPS_PER_MESSAGE):
+        for _ in range(_RANGES_PER_MESSAGE):
             if len(data := os.pread(log, size, start)) < size:
                 return
-            found += [start + offset for offset in prefilter.starts(data, 0, _STEP)]
-            start += _STEP
-        if len(found) * _FLOOD_BYTES_PER_MATCH > _STEPS_PER_MESSAGE * _STEP:
+            found += [start + offset for offset in prefilter.starts(data, 0, RANGE_BYTES)]
+            start += RANGE_BYTES
+        # The reader counts a flood without searching it.
+        if len(found) * DENSE_BYTES_PER_LINE > _RANGES_PER_MESSAGE * RANGE_BYTES:
             return
         pickle.dump((start, found), sys.stdout.buffer)
         sys.stdout.flush()

@@ -14,7 +14,9 @@ _AHEAD = RECORD_BYTES + CONTEXT_BYTES + KIB
 _BEHIND = RECORD_BYTES + RANKED_CONTEXT_BYTES + KIB
 _MARGINS = _BEHIND + _AHEAD
 # Each range is passed over several times, so it should stay in the CPU's cache.
-_RANGE_BYTES = 256 * KIB
+RANGE_BYTES = 256 * KIB
+# Counting a range at once, without a search, pays when a repeated line comes at least this often.
+DENSE_BYTES_PER_LINE = 600
 # Of a line that has no start in reach, this much is kept before a literal.
 LEAD_BYTES = 2 * KIB
 _SEGMENT = re.compile(rb"[^\r\n]+")
@@ -118,7 +120,7 @@ class Window:
             self._origins.forget_before(self._line_index(done) - _count_newlines(self.data, drop, done))
         self.data, self.base, self._cursor, self._done = data, self.base + drop, self._cursor - drop, done - drop
         while self._done < len(data) - ahead:
-            end = min(len(data) - ahead, self._done + _RANGE_BYTES)
+            end = min(len(data) - ahead, self._done + RANGE_BYTES)
             yield self._done, end
             self._line_index(end)  # while these bytes are in the cache
             self._done = end

@@ -15,7 +15,7 @@ from logtriage.ingest.prefilter import Prefilter, Search, build_prefilter
 from logtriage.ingest.records import records_in
 from logtriage.ingest.streams import CHUNK_BYTES, Chunks, peek
 from logtriage.ingest.text import shape_of
-from logtriage.ingest.window import LEAD_BYTES, Origins, Window
+from logtriage.ingest.window import DENSE_BYTES_PER_LINE, LEAD_BYTES, Origins, Window
 from logtriage.reading.loop import LITERALS, Loop
 from logtriage.reading.reader import IGNORED
 from logtriage.reading.repeats import SILENT, Repeats
@@ -26,8 +26,6 @@ from logtriage.rules.matcher import Matcher
 
 _LONGEST_PREFIX = 48
 _COMMON = 16
-# Counting a window at once pays when a settled line comes at least this often.
-_DENSE_BYTES_PER_LINE = 600
 
 
 class _Scanner:
@@ -54,7 +52,7 @@ class _Scanner:
         expected, self._repeats = self._repeats, 0
         data = self._window.data
         first, last = data.find(b"\n", start, stop) + 1, data.rfind(b"\n", start, stop)
-        if expected * _DENSE_BYTES_PER_LINE > stop - start and 0 < first < last:
+        if expected * DENSE_BYTES_PER_LINE > stop - start and 0 < first < last:
             self._read_candidates(start, first)
             self._read_dense(first, last, expected)
             start = last

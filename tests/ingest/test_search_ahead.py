@@ -13,7 +13,7 @@ from logtriage.cli import _reading
 from logtriage.ingest import search_ahead
 from logtriage.ingest.prefilter import build_prefilter
 from logtriage.ingest.sources import open_log
-from logtriage.ingest.window import Window
+from logtriage.ingest.window import RANGE_BYTES, Window
 from logtriage.rules.catalogue import load_catalogue
 from tests.helpers import LOGS
 
@@ -38,7 +38,7 @@ def processes(monkeypatch):
 
 def haystack(size):
     rng, data = random.Random(0), bytearray(b"." * size)
-    edges = [100_000 + step * search_ahead._STEP - rng.randrange(22) for step in range(size // search_ahead._STEP)]
+    edges = [100_000 + step * RANGE_BYTES - rng.randrange(22) for step in range(size // RANGE_BYTES)]
     for offset in edges + rng.sample(range(size - 30), 500):
         data[offset : offset + 27] = b"a much longer needle needle"
     return bytes(data)
