@@ -1,4 +1,4 @@
-"""A second process that searches a large file for literals, ahead of the reading.
+"""A second process that searches a large file for literals and counts its lines, ahead of the reading.
 
 A thread cannot, because Hyperscan takes the GIL for every match. Nothing waits for the process: what it has not
 searched in time is searched by the reader, so one that is slow or has died changes no result.
@@ -6,95 +6,89 @@ searched in time is searched by the reader, so one that is slow or has died chan
 
 import bisect
 import contextlib
+import itertools
+import multiprocessing
 import os
-import pickle
-import select
-import subprocess
-import sys
-import tempfile
+import warnings
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, cast
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 
-from logtriage._limits import MIB
-from logtriage.ingest.prefilter import Search, build_prefilter
-from logtriage.ingest.window import DENSE_BYTES_PER_LINE, RANGE_BYTES, Window
+from logtriage.ingest.prefilter import Search
+from logtriage.ingest.window import DENSE_BYTES_PER_LINE, RANGE_BYTES, Survey, Window, count_newlines
 
-# The reader takes as long over this much as the process takes to start.
-_HEAD_START = 32 * MIB
-_RANGES_PER_MESSAGE = 16
+_RANGES_PER_MESSAGE = 64
 
 
 class _Results:
-    def __init__(self, messages: IO[bytes], window: Window, own_search: Search) -> None:
+    def __init__(self, messages: Connection, window: Window, own_search: Search) -> None:
         self._messages = messages
         self._window = window
         self._own_search = own_search
-        # Every offset in the file at which a literal begins, from `_start` to `_stop`.
-        self._found: list[int] = []
-        self._start = self._stop = _HEAD_START
 
-    def _receive(self, start: int, stop: int) -> None:
+    def _receive(self, first: int, last: int) -> None:
+        window = self._window
         try:
-            while self._stop < stop and not self._messages.closed and select.select([self._messages], [], [], 0)[0]:
-                self._stop, found = pickle.load(self._messages)
-                self._start = max(self._start, start)
-                self._found = self._found[bisect.bisect_left(self._found, start) :] + found
-        except (EOFError, pickle.UnpicklingError):
+            while last not in window.surveyed and not self._messages.closed and self._messages.poll():
+                kept = {number: survey for number, survey in window.surveyed.items() if number >= first}
+                window.surveyed = kept | self._messages.recv()
+        except (EOFError, OSError):
             self._messages.close()
 
     def search(self, data: bytes, start: int, stop: int) -> list[int]:
         base = self._window.base
-        self._receive(base + start, base + stop)
-        if base + start < self._start or base + stop > self._stop:
+        first, last = (base + start) // RANGE_BYTES, (base + stop) // RANGE_BYTES
+        self._receive(first, last)
+        surveyed = self._window.surveyed
+        if first not in surveyed or last not in surveyed:
             return self._own_search(data, start, stop)
-        first, last = bisect.bisect_left(self._found, base + start), bisect.bisect_left(self._found, base + stop)
-        return [offset - base for offset in self._found[first:last]]
+        found = [offset - base for number in range(first, last + 1) for offset in surveyed[number].found]
+        return found[bisect.bisect_left(found, start) : bisect.bisect_left(found, stop)]
 
 
-def _start_process(log: int, literals: tuple[bytes, ...]) -> "subprocess.Popen[bytes]":
-    with tempfile.TemporaryFile() as task:
-        pickle.dump((log, literals, _HEAD_START), task)
-        task.seek(0)
-        return subprocess.Popen(
-            [sys.executable, "-m", __name__],
-            cwd=Path(__file__).parents[2],  # -m imports from there, so it must not be the user's folder
-            stdin=task,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            pass_fds=[log],
-        )
+def _messages(log: int, search: Search, overlap: int) -> Iterator[dict[int, Survey]]:
+    lines = 0
+    for first in itertools.count(0, _RANGES_PER_MESSAGE):
+        surveyed, room = {}, _RANGES_PER_MESSAGE * RANGE_BYTES // DENSE_BYTES_PER_LINE
+        for number in range(first, first + _RANGES_PER_MESSAGE):
+            start = number * RANGE_BYTES
+            if len(data := os.pread(log, RANGE_BYTES + overlap, start)) < RANGE_BYTES + overlap:
+                return
+            found = [start + offset for offset in search(data, 0, RANGE_BYTES)]
+            # The reader counts a flood without searching it.
+            if (room := room - len(found)) < 0:
+                return
+            surveyed[number] = Survey(lines, found)
+            lines += count_newlines(data, 0, RANGE_BYTES)
+        yield surveyed
+
+
+def _start_process(messages: Iterator[object]) -> tuple[BaseProcess, Connection]:
+    """A fork has the compiled search at once. A new Python would start too late to get ahead."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def send_all() -> None:
+        with contextlib.suppress(BaseException):  # it ends in silence, whatever ends it
+            receiver.close()
+            for message in messages:
+                sender.send(message)
+
+    process = multiprocessing.get_context("fork").Process(target=send_all)
+    with sender, warnings.catch_warnings():
+        # The command's only other thread waits for Ctrl-C, and holds no lock that the fork could need.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        process.start()
+    return process, receiver
 
 
 @contextlib.contextmanager
-def search_ahead(path: str, head: bytes, window: Window, literals: tuple[bytes, ...]) -> Iterator[Search]:
-    """The search for a window over the file's text, of which `head` is the sample that chose how to decode it."""
-    search: Search = build_prefilter(literals).starts
+def search_ahead(path: str, head: bytes, window: Window, search: Search, longest_literal: int) -> Iterator[Search]:
+    """`search`, made faster for a window over the file's text. `head` is the sample that chose how to decode it."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError), open(path, "rb") as log:
             # If decoding left the sample as it was, it leaves the rest too, and the file's offsets are the text's.
             if os.pread(log.fileno(), len(head), 0) == head:
-                process = stack.enter_context(_start_process(log.fileno(), literals))
+                process, receiver = _start_process(_messages(log.fileno(), search, longest_literal))
                 stack.callback(process.kill)
-                search = _Results(cast(IO[bytes], process.stdout), window, search).search
+                search = _Results(stack.enter_context(receiver), window, search).search
         yield search
-
-
-def _serve(log: int, literals: tuple[bytes, ...], start: int) -> None:
-    prefilter, size = build_prefilter(literals), RANGE_BYTES + max(map(len, literals))
-    while True:
-        found: list[int] = []
-        for _ in range(_RANGES_PER_MESSAGE):
-            if len(data := os.pread(log, size, start)) < size:
-                return
-            found += [start + offset for offset in prefilter.starts(data, 0, RANGE_BYTES)]
-            start += RANGE_BYTES
-        # The reader counts a flood without searching it.
-        if len(found) * DENSE_BYTES_PER_LINE > _RANGES_PER_MESSAGE * RANGE_BYTES:
-            return
-        pickle.dump((start, found), sys.stdout.buffer)
-        sys.stdout.flush()
-
-
-if __name__ == "__main__":
-    _serve(*pickle.load(sys.stdin.buffer))

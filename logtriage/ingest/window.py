@@ -29,6 +29,14 @@ class Position(NamedTuple):
     cell: int | None = None
 
 
+class Survey(NamedTuple):
+    """Of one range."""
+
+    lines_before: int
+    # The offsets in the text at which a literal begins.
+    found: list[int]
+
+
 class Origins:
     """Where each line of unwrapped text came from, for the lines that the window can still reach."""
 
@@ -59,7 +67,7 @@ class Origins:
         return Position(line + min(index, self._lines - 1) - self._firsts[run], cell)
 
 
-def _count_newlines(data: bytes, start: int, stop: int) -> int:
+def count_newlines(data: bytes, start: int, stop: int) -> int:
     """Up to 15 times as fast as `bytes.count`, which would take as long as the whole search for literals."""
     return int(stringzilla.count(data, b"\n", start, stop))
 
@@ -75,6 +83,8 @@ class Window:
         self._cursor = 0
         self._cursor_line = 0
         self.first_loss: Position | None = None
+        # By their numbers in the text: the nearby ranges that `search_ahead` has passed over.
+        self.surveyed: dict[int, Survey] = {}
 
     def lose_context(self, offset: int) -> None:
         """Remember that the message here has context beyond the limits."""
@@ -117,19 +127,25 @@ class Window:
         """`data` starts with what is still in reach."""
         drop, done = self._out_of_reach, self._done
         if self._origins and drop:
-            self._origins.forget_before(self._line_index(done) - _count_newlines(self.data, drop, done))
+            self._origins.forget_before(self._line_index(done) - count_newlines(self.data, drop, done))
         self.data, self.base, self._cursor, self._done = data, self.base + drop, self._cursor - drop, done - drop
         while self._done < len(data) - ahead:
-            end = min(len(data) - ahead, self._done + RANGE_BYTES)
+            # What another process has passed over needs no more passes here, so it is taken in one piece.
+            surveyed_to = next(reversed(self.surveyed), 0) * RANGE_BYTES - self.base
+            end = min(len(data) - ahead, max(self._done + RANGE_BYTES, surveyed_to))
             yield self._done, end
             self._line_index(end)  # while these bytes are in the cache
             self._done = end
 
     def _line_index(self, offset: int) -> int:
+        if abs(offset - self._cursor) > RANGE_BYTES // 2:
+            number = round((self.base + offset) / RANGE_BYTES)
+            if number in self.surveyed and 0 <= (edge := number * RANGE_BYTES - self.base) <= len(self.data):
+                self._cursor, self._cursor_line = edge, self.surveyed[number].lines_before
         if offset >= self._cursor:
-            self._cursor_line += _count_newlines(self.data, self._cursor, offset)
+            self._cursor_line += count_newlines(self.data, self._cursor, offset)
         else:
-            self._cursor_line -= _count_newlines(self.data, offset, self._cursor)
+            self._cursor_line -= count_newlines(self.data, offset, self._cursor)
         self._cursor = offset
         return self._cursor_line
 

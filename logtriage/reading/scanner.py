@@ -176,7 +176,7 @@ def scan(
         from logtriage.ingest.search_ahead import search_ahead
 
         head, chunks = peek(chunks, SAMPLE_BYTES)
-        searching = search_ahead(large_file, head, window, matcher.literals)
+        searching = search_ahead(large_file, head, window, matcher.prefilter.starts, max(map(len, matcher.literals)))
     with searching as search:
         scanner = _Scanner(window, matcher, loop, search)
         for start, stop in window.slide(chunks, step):

@@ -1,8 +1,12 @@
+import bisect
 import gzip
+import multiprocessing
 import os
 import random
-import subprocess
-import sys
+import re
+import time
+from multiprocessing.connection import Connection
+from unittest import mock
 
 import pytest
 
@@ -19,6 +23,7 @@ from tests.helpers import LOGS
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="only POSIX starts the process")
 LITERALS = (b"needle", b"a much longer needle", b"le n")
+LONGEST = max(map(len, LITERALS))
 
 
 @pytest.fixture
@@ -26,65 +31,83 @@ def processes(monkeypatch):
     """Those that were started. Each has ended before the reading starts, so that a test sees all that it found."""
     started, start = [], search_ahead._start_process
 
-    def start_and_wait(*task):
-        started.append(start(*task))
-        started[-1].wait(60)
-        return started[-1]
+    def start_and_wait(messages):
+        process, receiver = start(messages)
+        process.join(60)
+        started.append(process)
+        return process, receiver
 
     monkeypatch.setattr(search_ahead, "_start_process", start_and_wait)
-    monkeypatch.setattr(search_ahead, "_HEAD_START", 100_000)
+    monkeypatch.setattr(search_ahead, "_RANGES_PER_MESSAGE", 8)
     return started
 
 
-def haystack(size):
-    rng, data = random.Random(0), bytearray(b"." * size)
-    edges = [100_000 + step * RANGE_BYTES - rng.randrange(22) for step in range(size // RANGE_BYTES)]
-    for offset in edges + rng.sample(range(size - 30), 500):
+def haystack(size, seed=0):
+    rng, data = random.Random(seed), bytearray(b"." * size)
+    edges = range(RANGE_BYTES, size - 30, RANGE_BYTES)
+    for offset in rng.sample(range(size), 5000) + [edge - rng.randrange(2) for edge in edges]:
+        data[offset] = ord("\n")
+    for offset in [edge - rng.randrange(22) for edge in edges[::2]] + rng.sample(range(size - 30), 300):
         data[offset : offset + 27] = b"a much longer needle needle"
     return bytes(data)
 
 
-def search_all(path, data, monkeypatch):
-    """What is found, and how many bytes the reader had to search itself."""
-    prefilter, window, own = build_prefilter(LITERALS), Window(None), []
-    starts = prefilter.starts
-    with monkeypatch.context() as patch:
-        patch.setattr(prefilter, "starts", lambda text, *span: own.append(span[1] - span[0]) or starts(text, *span))
-        with search_ahead.search_ahead(str(path), data[:SAMPLE_BYTES], window, LITERALS) as search:
-            chunks = (data[start : start + MIB] for start in range(0, len(data), MIB))
-            found = [window.base + offset for span in window.slide(chunks) for offset in search(window.data, *span)]
+def search_all(path, data, chunk=MIB):
+    """Checks what is found, and on which lines. Returns how many bytes the reader had to search itself."""
+    path.write_bytes(data)
+    starts, window, own, found = build_prefilter(LITERALS).starts, Window(None), [], []
+    rng, line_feeds = random.Random(0), [feed.start() for feed in re.finditer(b"\n", data)]
+
+    def own_search(text, start, stop):
+        own.append(stop - start)
+        return starts(text, start, stop)
+
+    with search_ahead.search_ahead(str(path), data[:SAMPLE_BYTES], window, own_search, LONGEST) as search:
+        for start, stop in window.slide(data[start : start + chunk] for start in range(0, len(data), chunk)):
+            found += [window.base + offset for offset in search(window.data, start, stop)]
+            for offset in rng.sample([0, start, stop, len(window.data), rng.randrange(len(window.data))], 2):
+                assert window.position(offset).line == 1 + bisect.bisect_left(line_feeds, window.base + offset)
     assert found == starts(data, 0, len(data))
     return sum(own)
 
 
-def test_the_process_finds_what_the_reader_would(tmp_path, processes, monkeypatch):
-    data = haystack(9 * MIB)
-    (tmp_path / "a.log").write_bytes(data)
-    assert search_all(tmp_path / "a.log", data, monkeypatch) < 2 * MIB
-    assert [process.returncode for process in processes] == [0]
+@pytest.mark.parametrize("chunk", [100_003, MIB, 2 * MIB, 3_000_001])
+def test_the_process_finds_and_counts_what_the_reader_would(tmp_path, processes, chunk):
+    assert search_all(tmp_path / "a.log", haystack(9 * MIB, chunk), chunk) < 2 * MIB
+    assert [process.exitcode for process in processes] == [0]
 
 
-def test_the_process_stops_at_a_flood(tmp_path, processes, monkeypatch):
+@pytest.mark.parametrize("seed", range(3))
+def test_it_does_not_matter_who_is_ahead(tmp_path, monkeypatch, seed):
+    rng, poll = random.Random(seed), Connection.poll
+    monkeypatch.setattr(search_ahead, "_RANGES_PER_MESSAGE", 2)
+    monkeypatch.setattr(Connection, "poll", lambda messages: rng.random() < 0.6 and poll(messages, 60))
+    data = haystack(12 * MIB, seed)
+    assert 0 < search_all(tmp_path / "a.log", data) < len(data)
+
+
+def test_the_process_stops_at_a_flood(tmp_path, processes):
     data = haystack(5 * MIB) + b"needle".ljust(200) * 25_000 + haystack(5 * MIB)
-    (tmp_path / "a.log").write_bytes(data)
-    assert len(data) - 5 * MIB < search_all(tmp_path / "a.log", data, monkeypatch) < len(data) - 3 * MIB
+    assert len(data) - 5 * MIB < search_all(tmp_path / "a.log", data) < len(data) - 3 * MIB
 
 
-@pytest.mark.parametrize("python", ["/bin/false", "/no/such/python"])
-def test_a_process_that_fails_changes_nothing(tmp_path, processes, monkeypatch, python):
+@pytest.mark.parametrize("call", ["os.fork", "logtriage.ingest.search_ahead.count_newlines"])
+def test_a_process_that_fails_changes_nothing(tmp_path, processes, monkeypatch, capfd, call):
     data = haystack(5 * MIB)
-    (tmp_path / "a.log").write_bytes(data)
-    monkeypatch.setattr(sys, "executable", python)
-    assert search_all(tmp_path / "a.log", data, monkeypatch) == len(data)
+    monkeypatch.setattr(call, mock.Mock(side_effect=OSError))
+    assert search_all(tmp_path / "a.log", data) == len(data)
+    assert capfd.readouterr() == ("", "")
 
 
-def test_the_process_is_stopped_with_the_reading(tmp_path, monkeypatch):
-    (tmp_path / "a.log").write_bytes(b"needle")
-    sleeper = subprocess.Popen(["sleep", "600"])
-    monkeypatch.setattr(search_ahead, "_start_process", lambda *_: sleeper)
-    with pytest.raises(KeyboardInterrupt), search_ahead.search_ahead(tmp_path / "a.log", b"", Window(None), LITERALS):
+def test_the_process_is_stopped_with_the_reading(tmp_path):
+    (tmp_path / "a.log").write_bytes(haystack(MIB))
+    others = multiprocessing.active_children()
+    reading = search_ahead.search_ahead(tmp_path / "a.log", b"", Window(None), lambda *_: time.sleep(600), LONGEST)
+    with pytest.raises(KeyboardInterrupt), reading:
+        (process,) = set(multiprocessing.active_children()) - set(others)
         raise KeyboardInterrupt
-    assert sleeper.wait(60) == -9
+    process.join(60)
+    assert process.exitcode == -9
 
 
 @pytest.mark.parametrize(
