@@ -78,10 +78,10 @@ def _rms(values: Floats) -> float:
 
 
 def gaps_between(observed: Floats, predicted: Floats) -> Floats:
-    """Infinite where only one side is finite."""
+    """Infinite where only one side is finite: `fmin` replaces a NaN."""
     with np.errstate(all="ignore"):
         same = (observed == predicted) | (np.isnan(observed) & np.isnan(predicted))
-        return np.where(same, 0.0, np.nan_to_num(np.abs(observed - predicted), nan=np.inf, posinf=np.inf))
+        return np.where(same, 0.0, np.fmin(np.abs(observed - predicted), np.inf))
 
 
 def measure(hypothesis: Hypothesis, observed: Floats, magnitude: Floats, allowance: Floats) -> Fit:

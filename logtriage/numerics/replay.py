@@ -26,6 +26,8 @@ _ORDER_TOLERANCE = {"f16": 8e-3, "bf16": 3e-2, "f32": 2e-3}
 _ORDER_DEVIATIONS = 4
 # A geometry is tried in full only if a side comes this close to it.
 _PLAUSIBLE = 0.05
+# One value can match a wrong reading of the op by luck.
+POINTS_TO_CONFIRM = 2
 
 
 class Budget:
@@ -158,6 +160,8 @@ def replays(printed: PrintedOp, points: Points, budget: Budget) -> Iterator[Repl
     plainest, *others = geometries(printed)
     first = _replay(plainest, points, budget)
     yield first
+    if len(points.indices) < POINTS_TO_CONFIRM:
+        return
     candidates = list(others)
     if not any(side.is_right for side in first.sides):
         candidates += [filled for op in (plainest, *others) for filled in _older_fills(op)]

@@ -7,7 +7,7 @@ import numpy as np
 from logtriage._terms import Confidence, Verdict
 from logtriage.numerics.formats import spacing
 from logtriage.numerics.mechanisms import POINTS_TO_FIT, PRECISION_MECHANISMS, Fit, Mechanism
-from logtriage.numerics.replay import Replay, Side
+from logtriage.numerics.replay import POINTS_TO_CONFIRM, Replay, Side
 
 # With fewer points, a parameter that is fitted to noisy sums can match them exactly by luck.
 _POINTS_TO_OVERRULE = 6
@@ -115,7 +115,7 @@ def _misfit(diagnosis: Diagnosis) -> tuple[int, float]:
 
 def choose(diagnoses: list[Diagnosis]) -> Diagnosis | None:
     """Of several readings of a cut-off op, the one that the values confirm; None if they confirm none or clash."""
-    confirmed = [one for one in diagnoses if one.is_confirmed and len(one.replay.indices) >= 2]
+    confirmed = [one for one in diagnoses if one.is_confirmed and len(one.replay.indices) >= POINTS_TO_CONFIRM]
     confirmed = [one for one in confirmed if any(side.is_right for side in one.replay.sides)]
     if not confirmed:
         return None

@@ -1,5 +1,6 @@
 """Judges a mismatch that cannot be rerun, as far as its values allow."""
 
+import statistics
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -62,7 +63,7 @@ def _leaning(first: Floats, second: Floats) -> str:
         return f"{size} They are too few to lean either way."
     if np.all(np.abs(gaps - 0.5) < 0.003):
         return f"{size} It leans to a bug: one side is twice the other throughout, as if a sum were added twice."
-    if np.median(gaps) > 0.6 and gaps.std() > 0.1:
+    if statistics.median(gaps) > 0.6 and gaps.std() > 0.1:  # np.median would import numpy.ma
         return f"{size} It leans to a bug: one side looks unrelated to the other."
     if grid := next((name for name in ("bf16", "f16") if lies_on_grid(both, FORMATS[name])), None):
         return f"{size} It leans to precision loss: they are {NUMPY_NAMES[grid]} numbers, in which long sums drift."
