@@ -1,7 +1,8 @@
 """The whole path from bytes to report."""
 
+import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from logtriage.analysis.assemble import build_report
 from logtriage.analysis.options import Options
@@ -18,12 +19,14 @@ from logtriage.rules.matcher import Matcher
 from logtriage.rules.schema import Rule
 
 
-def warm_up(catalogue: Catalogue) -> None:
-    """Shortens a process's first reading: Hyperscan compiles without the GIL, while pydantic builds its validators."""
+@contextlib.contextmanager
+def warming_up(catalogue: Catalogue) -> Iterator[None]:
+    """Shortens a process's first reading. Hyperscan compiles without the GIL, so other work can be done meanwhile."""
     compiling = threading.Thread(target=Matcher, args=(catalogue, build_prefilter, LITERALS))
     compiling.start()
     for model in (Rule, Finding, Report):
         model.model_rebuild()
+    yield
     compiling.join()
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import sys
 from enum import Enum
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Optional
 import typer
 
 from logtriage._errors import InputError, TriageError
+from logtriage._limits import usable_cores
 from logtriage._version import __version__
 from logtriage.analysis.options import Options, run_number
-from logtriage.analysis.pipeline import triage_chunks, warm_up
+from logtriage.analysis.pipeline import triage_chunks, warming_up
 from logtriage.cli import _options as options
 from logtriage.cli._interrupts import INTERRUPTED
 from logtriage.cli._output import emit, print_report
@@ -111,7 +113,9 @@ def command(
         require_framework(rerun.value)
     gc.set_threshold(100_000)  # one log's objects mostly last until its report, so looking for cycles finds little
     catalogue = load_catalogue(patterns)
-    warm_up(catalogue)
+    with warming_up(catalogue):
+        if usable_cores() > 1:  # then it costs no time, and a report with a table needs it
+            importlib.import_module("tabulate")
     redactor = None
     if redact:
         from logtriage.support.redaction.models import redact_model
