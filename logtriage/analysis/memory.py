@@ -40,6 +40,8 @@ def _requested_bytes(case: Case) -> float | None:
 
 
 def _readable(size: float) -> str:
+    if size < 2**17:
+        return f"{size:,.0f} bytes"
     return f"{size / _GIB:,.2f} GiB" if size >= _GIB else f"{size / 2**20:,.1f} MiB"
 
 

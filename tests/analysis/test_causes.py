@@ -181,3 +181,11 @@ def test_an_error_that_names_a_device_is_not_a_banner():
 
 def test_deeply_wrapped_exceptions_do_not_recurse():
     assert rules("    ValueError: in user code:\n" * 3000) == ["unknown-exception"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"), [("64,3", "768 bytes"), ("64,4096", "1.0 MiB"), ("1024,262144", "1.00 GiB")]
+)
+def test_a_refused_allocation_has_its_size_in_a_fitting_unit(shape, size):
+    (finding,) = logtriage.triage(f"OOM when allocating tensor with shape[{shape}] and type float\n").findings
+    assert finding.title.endswith(size)
