@@ -74,6 +74,10 @@ def _failure(run: Run, cases: list[Case]) -> Outcome | None:
     return "killed" if outcomes[0] == "interrupted" and "killed" in outcomes else outcomes[0]
 
 
+def _may_have_stopped(case: Case, fit: Fit) -> bool:
+    return case.impact == "unknown" and case.role in (None, "ctrl-c") and case.group.last > fit.last.order
+
+
 def _outcome(run: Run, cases: list[Case]) -> tuple[Outcome, str]:
     fit = _last_fit(run)
     unit, count, total = fit.last.reach if fit else ("", None, None)
@@ -93,6 +97,8 @@ def _outcome(run: Run, cases: list[Case]) -> tuple[Outcome, str]:
     if fit and total and (fit.is_followed or cell != run.last.cell):
         return "unknown", f"stops training at {place} and goes on: perhaps early stopping"
     if fit and total and (fit.is_due_to_print or fit.last.is_bar):
+        if any(_may_have_stopped(case, fit) for case in cases):
+            return "unfinished", f"stops at {place}, and a message after that may say why"
         return "unfinished", f"stops at {place} with no error: still running, or killed from outside"
     return "unknown", f"reaches {place}; the log does not show its end" if place else "has no end in the log"
 

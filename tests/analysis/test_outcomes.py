@@ -233,6 +233,24 @@ def test_whatever_ran_the_program_may_say_how_it_ended(line, expected):
 
 
 @pytest.mark.parametrize(
+    ("lines", "rule"),
+    [
+        ("thread '<unnamed>' panicked at src/vocab.rs:12:5:\nbad split", "library-panicked"),
+        ("panic: send on closed channel\n\ngoroutine 1 [running]:\nmain.main()", "library-panicked"),
+        ("wandb: ERROR Run 4fq0x7ab errored: KeyError('depth')", "trial-failed"),
+        ("[W 2025-03-02 04:11:56,120] Trial 3 failed with value nan.", "trial-failed"),
+        ("ERROR:root:the loader gave up", "unknown-error"),
+    ],
+)
+def test_a_run_is_not_said_to_stop_with_no_error_below_one(lines, rule):
+    last = logtriage.triage(epochs(1, 2, 5) + f"Epoch 3/5\n{lines}\n")
+    assert [(finding.rule, finding.impact) for finding in last.findings] == [(rule, "unknown")]
+    assert last.runs[0].summary == "stops at epoch 3 of 5, and a message after that may say why"
+    earlier = logtriage.triage(f"{lines}\n" + epochs(1, 2, 5) + "Epoch 3/5\n")
+    assert "with no error" in earlier.runs[0].summary
+
+
+@pytest.mark.parametrize(
     ("log", "status"),
     [
         (raised(OOM) + epochs(1, 2, 2), 0),
