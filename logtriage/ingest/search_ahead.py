@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from logtriage.ingest.prefilter import Search
-from logtriage.ingest.window import DENSE_BYTES_PER_LINE, RANGE_BYTES, Survey, Window, count_newlines
+from logtriage.ingest.window import DENSE_BYTES_PER_LINE, RANGE_BYTES, Window, count_newlines
 
 _RANGES_PER_MESSAGE = 64
 
@@ -25,42 +25,46 @@ class _Results:
         self._messages = messages
         self._window = window
         self._own_search = own_search
+        self._found: list[int] = []
 
     def _receive(self, first: int, last: int) -> None:
         window = self._window
         try:
-            while last not in window.surveyed and not self._messages.closed and self._messages.poll():
-                kept = {number: survey for number, survey in window.surveyed.items() if number >= first}
-                window.surveyed = kept | self._messages.recv()
+            while last not in window.lines_before and not self._messages.closed and self._messages.poll():
+                lines_before, found = self._messages.recv()
+                kept = {number: lines for number, lines in window.lines_before.items() if number >= first}
+                window.lines_before = kept | lines_before
+                self._found = self._found[bisect.bisect_left(self._found, first * RANGE_BYTES) :] + found
         except (EOFError, OSError):
             self._messages.close()
 
     def search(self, data: bytes, start: int, stop: int) -> list[int]:
-        base = self._window.base
+        window, base = self._window, self._window.base
         first, last = (base + start) // RANGE_BYTES, (base + stop) // RANGE_BYTES
         self._receive(first, last)
-        surveyed = self._window.surveyed
-        if first not in surveyed or last not in surveyed:
+        if first not in window.lines_before or last not in window.lines_before:
             return self._own_search(data, start, stop)
-        found = [offset - base for number in range(first, last + 1) for offset in surveyed[number].found]
-        return found[bisect.bisect_left(found, start) : bisect.bisect_left(found, stop)]
+        begin, end = bisect.bisect_left(self._found, base + start), bisect.bisect_left(self._found, base + stop)
+        return [offset - base for offset in self._found[begin:end]]
 
 
-def _messages(log: int, search: Search, overlap: int) -> Iterator[dict[int, Survey]]:
+def _messages(log: int, search: Search, overlap: int) -> Iterator[tuple[dict[int, int], list[int]]]:
+    """For some ranges: the line feeds before each, and the offsets in the file at which a literal begins."""
     lines = 0
     for first in itertools.count(0, _RANGES_PER_MESSAGE):
-        surveyed, room = {}, _RANGES_PER_MESSAGE * RANGE_BYTES // DENSE_BYTES_PER_LINE
+        lines_before: dict[int, int] = {}
+        found: list[int] = []
         for number in range(first, first + _RANGES_PER_MESSAGE):
             start = number * RANGE_BYTES
             if len(data := os.pread(log, RANGE_BYTES + overlap, start)) < RANGE_BYTES + overlap:
                 return
-            found = [start + offset for offset in search(data, 0, RANGE_BYTES)]
+            found += [start + offset for offset in search(data, 0, RANGE_BYTES)]
             # The reader counts a flood without searching it.
-            if (room := room - len(found)) < 0:
+            if len(found) * DENSE_BYTES_PER_LINE > _RANGES_PER_MESSAGE * RANGE_BYTES:
                 return
-            surveyed[number] = Survey(lines, found)
+            lines_before[number] = lines
             lines += count_newlines(data, 0, RANGE_BYTES)
-        yield surveyed
+        yield lines_before, found
 
 
 def _start_process(messages: Iterator[object]) -> tuple[BaseProcess, Connection]:

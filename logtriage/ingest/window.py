@@ -29,14 +29,6 @@ class Position(NamedTuple):
     cell: int | None = None
 
 
-class Survey(NamedTuple):
-    """Of one range."""
-
-    lines_before: int
-    # The offsets in the text at which a literal begins.
-    found: list[int]
-
-
 class Origins:
     """Where each line of unwrapped text came from, for the lines that the window can still reach."""
 
@@ -83,8 +75,8 @@ class Window:
         self._cursor = 0
         self._cursor_line = 0
         self.first_loss: Position | None = None
-        # By their numbers in the text: the nearby ranges that `search_ahead` has passed over.
-        self.surveyed: dict[int, Survey] = {}
+        # For the nearby ranges that `search_ahead` has passed over, by their numbers in the text.
+        self.lines_before: dict[int, int] = {}
 
     def lose_context(self, offset: int) -> None:
         """Remember that the message here has context beyond the limits."""
@@ -131,7 +123,7 @@ class Window:
         self.data, self.base, self._cursor, self._done = data, self.base + drop, self._cursor - drop, done - drop
         while self._done < len(data) - ahead:
             # What another process has passed over needs no more passes here, so it is taken in one piece.
-            surveyed_to = next(reversed(self.surveyed), 0) * RANGE_BYTES - self.base
+            surveyed_to = next(reversed(self.lines_before), 0) * RANGE_BYTES - self.base
             end = min(len(data) - ahead, max(self._done + RANGE_BYTES, surveyed_to))
             yield self._done, end
             self._line_index(end)  # while these bytes are in the cache
@@ -140,8 +132,8 @@ class Window:
     def _line_index(self, offset: int) -> int:
         if abs(offset - self._cursor) > RANGE_BYTES // 2:
             number = round((self.base + offset) / RANGE_BYTES)
-            if number in self.surveyed and 0 <= (edge := number * RANGE_BYTES - self.base) <= len(self.data):
-                self._cursor, self._cursor_line = edge, self.surveyed[number].lines_before
+            if number in self.lines_before and 0 <= (edge := number * RANGE_BYTES - self.base) <= len(self.data):
+                self._cursor, self._cursor_line = edge, self.lines_before[number]
         if offset >= self._cursor:
             self._cursor_line += count_newlines(self.data, self._cursor, offset)
         else:
