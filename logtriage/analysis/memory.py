@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import replace
 
+from logtriage._limits import MIB
 from logtriage.analysis.case import Case, Context
 from logtriage.analysis.shapes import corruption
 from logtriage.rules.schema import show
@@ -40,9 +41,9 @@ def _requested_bytes(case: Case) -> float | None:
 
 
 def _readable(size: float) -> str:
-    if size < 2**17:
+    if size < MIB / 8:  # one decimal would show next to nothing
         return f"{size:,.0f} bytes"
-    return f"{size / _GIB:,.2f} GiB" if size >= _GIB else f"{size / 2**20:,.1f} MiB"
+    return f"{size / _GIB:,.2f} GiB" if size >= _GIB else f"{size / MIB:,.1f} MiB"
 
 
 def _is_weight(shape: list[int | None], node: str) -> bool:

@@ -75,6 +75,7 @@ def _failure(run: Run, cases: list[Case]) -> Outcome | None:
 
 
 def _may_have_stopped(case: Case, fit: Fit) -> bool:
+    """The other roles, such as a mismatch's, have an unknown impact only on results, or until they are analysed."""
     return case.impact == "unknown" and case.role in (None, "ctrl-c") and case.group.last > fit.last.order
 
 
