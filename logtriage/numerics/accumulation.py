@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from logtriage.numerics.elements import TILE, Element
+from logtriage.numerics.elements import TILE, Element, sums_of_runs
 from logtriage.numerics.formats import Floats, Format, round_to, rounding_noise
 
 _NATIVE = {"f16": np.float16, "f32": np.float32}
@@ -65,7 +65,7 @@ def addends(element: Element, order: Order) -> Floats | None:
         return element.row_sums if order.unit == "row" else element.column_sums
     if order.size == 1:
         return None if element.terms is None else element.terms.ravel()
-    return np.add.reduceat(element.tile_sums, np.arange(0, len(element.tile_sums), order.size // TILE))
+    return sums_of_runs(element.tile_sums, order.size // TILE)
 
 
 def accumulate(element: Element, order: Order, number_format: Format) -> tuple[float, int]:

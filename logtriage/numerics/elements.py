@@ -22,11 +22,16 @@ TILE = 8
 
 
 class _Factor(NamedTuple):
-    """The term at (row, column) takes values[rows[row] + columns[column]] from this operand."""
+    """The term at (row, column) takes values[first + row * step + columns[column]] from this operand's table."""
 
     values: Floats
-    rows: Indices
+    first: int
+    step: int
     columns: Indices
+
+    def of(self, rows: Indices) -> Floats:
+        starts = (self.first + rows * self.step) % PERIOD
+        return self.values.take(starts[:, None] + self.columns)
 
 
 @dataclass(frozen=True)
@@ -67,8 +72,10 @@ def _grid(axes: Sequence[Indices], buffer: Buffer) -> Indices:
 def _factor(
     op: Convolution, buffer: Buffer, major: Indices | int, minor: Indices | int, axes: list[Indices]
 ) -> _Factor:
-    rows = buffer.offset % PERIOD + major * (buffer.strides[0] % PERIOD) + minor * (buffer.strides[1] % PERIOD)
-    return _Factor(_doubled(buffer.dtype, op.fill), np.asarray(rows % PERIOD), _grid(axes, buffer))
+    first, second = np.asarray(
+        buffer.offset % PERIOD + major * (buffer.strides[0] % PERIOD) + minor * (buffer.strides[1] % PERIOD)
+    )
+    return _Factor(_doubled(buffer.dtype, op.fill), first, second - first, _grid(axes, buffer))
 
 
 def _spatial(op: Convolution, at: list[int]) -> tuple[list[Indices], list[Indices], list[Indices], Floats]:
@@ -100,7 +107,7 @@ def _factors(op: Convolution, at: list[int]) -> tuple[_Factor, _Factor, Floats]:
     x, w, y = op.buffer("x"), op.buffer("w"), op.buffer("y")
     xs, ws, ys, inside = _spatial(op, at)
     outputs_per_group = w.dims[0] // (op.feature_groups * op.batch_groups)
-    rows = np.arange(op.term_grid[0], dtype=np.int64)
+    rows = np.arange(2, dtype=np.int64)  # rows are evenly spaced, and there may be millions
     if op.target == "backward_input":
         batch_group, image = divmod(at[0], y.dims[0])
         feature_group, channel = divmod(at[1], w.dims[1])
@@ -114,12 +121,23 @@ def _factors(op: Convolution, at: list[int]) -> tuple[_Factor, _Factor, Floats]:
     return _factor(op, x, first_image + at[0], first_channel + rows, xs), _factor(op, w, output, rows, ws), inside
 
 
-def _blocks(left: _Factor, right: _Factor, inside: Floats) -> Iterator[Floats]:
+def sums_of_runs(values: Floats, size: int) -> Floats:
+    """The sum of each `size` consecutive values, and of any rest. `np.add.reduceat` takes several times as long."""
+    if size == 1:
+        return values
+    whole = len(values) // size * size
+    sums: Floats = values[:whole].reshape(-1, size) @ np.ones(size)
+    return np.append(sums, values[whole:].sum()) if whole < len(values) else sums
+
+
+def _blocks(op: Convolution, at: list[int]) -> Iterator[Floats]:
+    left, right, inside = _factors(op, at)
     # A multiple of TILE rows, where that fits, keeps tiles aligned across blocks.
     step = _BLOCK_TERMS // len(inside) // TILE * TILE or 1
-    for start in range(0, len(left.rows), step):
-        block = left.values[left.rows[start : start + step, None] + left.columns]
-        block *= right.values[right.rows[start : start + step, None] + right.columns]
+    for start in range(0, count := op.term_grid[0], step):
+        rows = np.arange(start, min(start + step, count), dtype=np.int64)
+        block = left.of(rows)
+        block *= right.of(rows)
         block *= inside
         yield block
 
@@ -132,14 +150,14 @@ def _value(op: Convolution, buffer: Buffer, at: list[int]) -> float:
 def element(op: Convolution, index: int) -> Element:
     """The element at a physical index of the result."""
     at = _coordinates(op.output, index)
-    left, right, inside = _factors(op, at)
-    keeps_terms = len(left.rows) * len(inside) <= KEPT_TERMS
+    rows, columns = op.term_grid
+    keeps_terms = rows * columns <= KEPT_TERMS
     row_sums, tile_sums, kept = [], [], []
-    column_sums = np.zeros(len(inside))
-    for block in _blocks(left, right, inside):
+    column_sums = np.zeros(columns)
+    for block in _blocks(op, at):
         row_sums.append(block.sum(axis=1))
         column_sums += block.sum(axis=0)
-        tile_sums.append(np.add.reduceat(block.ravel(), np.arange(0, block.size, TILE)))
+        tile_sums.append(sums_of_runs(block.ravel(), TILE))
         if keeps_terms:
             kept.append(block)
     return Element(
@@ -147,7 +165,7 @@ def element(op: Convolution, index: int) -> Element:
         column_sums=column_sums,
         tile_sums=np.concatenate(tile_sums),
         terms=np.concatenate(kept) if kept else None,
-        blocks=functools.partial(_blocks, left, right, inside),
+        blocks=functools.partial(_blocks, op, at),
         bias=_value(op, op.buffer("bias"), at[1:2]) if "bias" in op.roles else 0.0,
         side=_value(op, op.buffer("side"), at) if "side" in op.roles else 0.0,
         initial=_value(op, op.output, at),

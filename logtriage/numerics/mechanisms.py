@@ -125,7 +125,8 @@ def dropped_terms(
         predictions = without(lost)
         best = int(np.argmin((np.abs(predictions - observed) / scale).max(axis=1)))
         details: dict[str, float | str] = {"unit": unit, "which": which, "count": count or best + 1, "of": total}
-        yield Hypothesis("terms_dropped", predictions[best], details, is_fitted=True)
+        # A view would keep every prediction alive for as long as the diagnosis is cached.
+        yield Hypothesis("terms_dropped", predictions[best].copy(), details, is_fitted=True)
 
 
 def scalings(reference: Floats, observed: Floats) -> Iterator[Hypothesis]:

@@ -10,7 +10,7 @@ import numpy as np
 from logtriage.numerics.accumulation import ORDERS, addends, running_sum
 from logtriage.numerics.conv_faults import accumulations, faults
 from logtriage.numerics.convolution import Convolution
-from logtriage.numerics.elements import Elements
+from logtriage.numerics.elements import TILE, Elements
 from logtriage.numerics.formats import FORMATS, Floats, printing_error, round_to, spacing
 from logtriage.numerics.geometry import geometries
 from logtriage.numerics.hlo import NotReplayableError, PrintedOp
@@ -118,10 +118,10 @@ class Replay:
         """How far the same sum may land if its additions come in another sequence."""
         least = _ORDER_TOLERANCE[self.format.name]
         order = next(one for one in ORDERS if one == (accumulation.details["unit"], accumulation.details["size"]))
-        kept = [parts for one in self.elements.each if (parts := addends(one, order)) is not None]
-        if not kept:
-            return least
+        kept = (parts for one in self.elements.each if (parts := addends(one, order)) is not None)
         backwards = np.array([running_sum(parts[::-1], self.format) for parts in kept])
+        if not backwards.size:
+            return least
         spread = measure(accumulation, self.elements.finish(backwards), self.elements.magnitude, np.zeros(1)).error
         return min(max(least, _ORDER_DEVIATIONS * spread), 4 * least)
 
@@ -137,8 +137,10 @@ def _replay(op: Convolution, points: Points, budget: Budget, most_points: int = 
     terms = math.prod(op.term_grid)
     if terms > TERMS_PER_ELEMENT or max(op.term_grid) > TERMS_PER_AXIS:
         raise NotReplayableError("too_large")
-    count = min(len(points.indices), most_points, max(POINTS_TO_FIT, TERMS_PER_OP // terms))
-    budget.spend(terms * count)
+    # A sum is kept for each row and column as for each tile, which matters where one axis is nearly all of the op.
+    cost = terms + TILE * sum(op.term_grid)
+    count = min(len(points.indices), most_points, max(POINTS_TO_FIT, TERMS_PER_OP // cost))
+    budget.spend(cost * count)
     return Replay(op, points.indices[:count], points.first[:count], points.second[:count])
 
 
@@ -150,7 +152,9 @@ def _older_fills(op: Convolution) -> Iterator[Convolution]:
 
 
 def _is_plausible(op: Convolution, points: Points, budget: Budget) -> bool:
-    return any(side.to_exact.worst <= _PLAUSIBLE for side in _replay(op, points, budget, 1).sides)
+    replay = _replay(op, points, budget, 1)
+    replay.elements.each.clear()  # its sides refer back to it, so its sums would wait for the cycle collector
+    return any(side.to_exact.worst <= _PLAUSIBLE for side in replay.sides)
 
 
 def replays(printed: PrintedOp, points: Points, budget: Budget) -> Iterator[Replay]:

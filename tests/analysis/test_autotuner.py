@@ -1,13 +1,14 @@
 import json
 import os
 import runpy
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import logtriage
-from logtriage.numerics.elements import Elements
+from logtriage.numerics.elements import Elements, sums_of_runs
 from logtriage.numerics.formats import FORMATS, round_to
 from logtriage.numerics.geometry import convolution_from
 from logtriage.numerics.hlo import format_op
@@ -298,3 +299,49 @@ def test_a_shortfall_that_truncation_could_cause_is_not_called_a_bug():
     assert (
         only(block(format_op(op), range(4), exact, exact * [0.815, 0.8154, 0.8147, 0.8151])).verdict == "undetermined"
     )
+
+
+def test_the_convolutions_of_a_log_share_one_work_limit(monkeypatch):
+    hlo, terms = format_op(filter_gradient("f32", 2)), 2 * 64 + 8 * (2 + 64)
+    monkeypatch.setattr("logtriage.analysis.autotuner.TERMS_PER_LOG", 3 * terms)
+    findings = problems("".join(block(hlo, [0], [500 + number], [900]) for number in range(120)))
+    assert sum(finding.count for finding in findings if finding.replay) == 3
+    assert sum(finding.count for finding in findings if "work limit" in said(finding)) == 117
+
+
+def test_an_op_with_millions_of_channels_is_rerun_in_bounded_memory():
+    hlo = (
+        "(f32[1,1,4,4]{3,2,1,0}, u8[0]{0}) custom-call(f32[1,3000000,4,4]{3,2,1,0}, f32[1,3000000,1,1]{3,2,1,0}), "
+        'window={size=1x1}, dim_labels=bf01_oi01->bf01, custom_call_target="__cudnn$convForward"'
+    )
+    indices = list(range(10))
+    exact = np.concatenate([Elements(convolution_from(hlo), [index]).exact for index in indices])
+    tracemalloc.start()
+    try:
+        finding = only(block(hlo, indices, exact, exact / 2))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (finding.verdict, finding.mechanism) == ("real_bug", "scaled")
+    assert peak < 250e6
+
+
+def test_cached_diagnoses_keep_no_large_arrays():
+    ops = [format_op(filter_gradient("f16", batch, side=224)) for batch in range(2, 6)]
+    tracemalloc.start()
+    try:
+        findings = problems("".join(block(hlo, range(10), [6e4] * 10, range(10, 20)) for hlo in ops))
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert sum(finding.count for finding in findings if finding.replay) == 4
+    assert kept < 10e6
+
+
+def test_sums_of_runs_are_those_of_reduceat():
+    rng = np.random.default_rng(0)
+    for length, size in rng.integers(1, 40, (200, 2)):
+        values = rng.random(length)
+        np.testing.assert_allclose(
+            sums_of_runs(values, size), np.add.reduceat(values, np.arange(0, length, size)), 1e-14
+        )
