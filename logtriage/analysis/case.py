@@ -80,20 +80,20 @@ class Case:
     def role(self) -> Role | None:
         return self.rule.role if self.rule else None
 
-    def including(self, copy: "Case", count: bool = True) -> "Case":
-        """With another sighting of the same fault."""
-        is_fatal = copy.impact == "fatal"
+    def including(self, *copies: "Case", count: bool = True) -> "Case":
+        """With other sightings of the same fault."""
+        cases, is_fatal = (self, *copies), any(copy.impact == "fatal" for copy in copies)
         return replace(
             self,
-            count=self.count + count * copy.count,
+            count=self.count + count * sum(copy.count for copy in copies),
             impact="fatal" if is_fatal else self.impact,
             survived=self.survived and not is_fatal,
-            positions=[*self.positions, *copy.positions][: 2 * LINES_PER_GROUP],
-            ranks=self.ranks | copy.ranks,
-            runs=sorted({*self.runs, *copy.runs}),
-            node=self.node or copy.node,
-            frame=self.frame or copy.frame,
-            consequences=[*self.consequences, *copy.consequences],
+            positions=[position for case in cases for position in case.positions][: 2 * LINES_PER_GROUP],
+            ranks=frozenset(rank for case in cases for rank in case.ranks),
+            runs=sorted({run for case in cases for run in case.runs}),
+            node=next((case.node for case in cases if case.node), None),
+            frame=next((case.frame for case in cases if case.frame), None),
+            consequences=[consequence for case in cases for consequence in case.consequences],
         )
 
     def finding(self) -> Finding:
@@ -114,11 +114,10 @@ def _storable(value: Value) -> Value:
 
 def merge_alike(cases: Iterable[Case], key: Callable[[Case], Hashable]) -> list[Case]:
     """The first case of each key, with the later ones included."""
-    merged: dict[Hashable, Case] = {}
+    alike: dict[Hashable, list[Case]] = {}
     for case in cases:
-        first = merged.get(name := key(case))
-        merged[name] = first.including(case) if first else case
-    return list(merged.values())
+        alike.setdefault(key(case), []).append(case)
+    return [first.including(*later) if later else first for first, *later in alike.values()]
 
 
 def bare_case(group: Group, verdict: Verdict, impact: Impact, confidence: Confidence, title: str) -> Case:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from logtriage._limits import MIB, RECORD_BYTES
 from logtriage.ingest.headers import HEADER_START, PROGRESS, TRACEBACK, Message, parse_line
 from logtriage.ingest.text import shape_of
-from logtriage.reading.repeats import pins_of, with_digits
+from logtriage.reading.repeats import pins_of
 from logtriage.rules.matcher import Match, Matcher
 
 _CONTINUATION_LINES = 10
@@ -108,7 +108,7 @@ class NoiseFilter:
         if len(line) < _REMEMBERED_BYTES and b"Warning: " not in line:
             self._sightings[shape] += 1
             if self._sightings[shape] == _SIGHTINGS_TO_PIN:
-                self._pins[shape] = pins_of(line, self._winners, with_digits(self._matcher.literals))
+                self._pins[shape] = pins_of(line, self._winners, self._matcher.masked_literals)
 
     def _winners(self, line: bytes) -> tuple[str, ...]:
         return tuple(match.rule.id for message in parse_line(line) for match in self._matcher.matches(message)[:1])

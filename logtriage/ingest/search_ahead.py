@@ -17,7 +17,7 @@ from multiprocessing.process import BaseProcess
 from logtriage.ingest.prefilter import Search
 from logtriage.ingest.window import DENSE_BYTES_PER_LINE, RANGE_BYTES, Window, count_newlines
 
-_RANGES_PER_MESSAGE = 64
+_RANGES_PER_MESSAGE = 16
 
 
 class _Results:

@@ -40,7 +40,7 @@ class BlockReader(Reader):
         # Differences are held in case no message follows them.
         self._orphans: dict[int, Difference] = {}
         self._ranked = RankedBlocks(self._window)
-        self._valueless = ValuelessBlocks(self._window, self._matcher.prefilter)
+        self._valueless = ValuelessBlocks(self._window, self._matcher)
         self._unclaimed = Count()
         self._differences_read = 0
 

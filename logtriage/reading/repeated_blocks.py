@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import stringzilla
 
-from logtriage._limits import CONTEXT_BYTES, RECORD_BYTES
+from logtriage._limits import CONTEXT_BYTES, KIB, RECORD_BYTES
 from logtriage.ingest.headers import HEADER_START
-from logtriage.ingest.prefilter import Prefilter
 from logtriage.ingest.prefixes import strip_prefixes
 from logtriage.ingest.records import Record
-from logtriage.ingest.text import plain
+from logtriage.ingest.text import plain, shape_of
 from logtriage.ingest.window import Window
 from logtriage.reading.tally import Group
+from logtriage.rules.matcher import Matcher
 
 _LINES_BEFORE = 11
 _KEPT = 2000
@@ -35,10 +35,23 @@ class Copy(NamedTuple):
 class ValuelessBlocks:
     """A message and the line of its op, in a log without ranks. With no differences before them, they are all of it."""
 
-    def __init__(self, window: Window, prefilter: Prefilter) -> None:
+    def __init__(self, window: Window, matcher: Matcher) -> None:
         self._window = window
-        self._prefilter = prefilter
+        self._matcher = matcher
         self._known: dict[bytes, Group] = {}
+        self._idle_shapes: set[bytes] = set()
+
+    def _is_idle(self, shape: bytes) -> bool:
+        """Whether text of this shape can hold no literal and name no rank."""
+        if shape in self._idle_shapes:
+            return True
+        # What an escape such as #033 stands for is not in its shape.
+        if b"#0" in shape or strip_prefixes(plain(shape.decode(errors="replace")))[1]:
+            return False
+        is_idle = self._matcher.finds_nothing_in(shape)
+        if is_idle and len(self._idle_shapes) < _KEPT and len(shape) <= KIB:
+            self._idle_shapes.add(shape)
+        return is_idle
 
     def _split(self, start: int, end: int) -> tuple[bytes, bytes]:
         """This line and the next, parted where the header names its source file."""
@@ -61,7 +74,7 @@ class ValuelessBlocks:
         group = self._known.get(text) if text else None
         if not group or stringzilla.rfind(data, b"Difference at", max(0, start - CONTEXT_BYTES), end) >= 0:
             return None
-        if self._prefilter.present(before) or strip_prefixes(plain(before.decode(errors="replace")))[1]:
+        if not self._is_idle(shape_of(before)):
             return None
         return Copy(group, None, [], [self._window.base + data.find(b"\n", end) + 1])
 

@@ -4,7 +4,6 @@ A line's pins are the numbers that decide where it is counted, such as a size in
 of one shape and with the same pinned numbers are copies.
 """
 
-import functools
 import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from logtriage._limits import KIB
 from logtriage.ingest.text import shape_of
 from logtriage.reading.reader import READ_EACH
 from logtriage.reading.tally import Count
+from logtriage.rules.matcher import Matcher
 
 # A date or a time is never a pin.
 _NUMBER = re.compile(rb"20\d\d-\d\d-\d\d|\d\d:\d\d:[\d.,]+|(\d+)")
@@ -39,12 +39,6 @@ def pins_of(raw: bytes, meaning: Callable[[bytes], Hashable], literals: Iterable
     ]
 
 
-@functools.lru_cache(maxsize=8)
-def with_digits(literals: tuple[bytes, ...]) -> frozenset[bytes]:
-    """The shapes of those literals that a line's shape cannot show."""
-    return frozenset(shape for shape in map(shape_of, literals) if b"0" in shape)
-
-
 @dataclass
 class _Copies:
     pins: list[slice]
@@ -56,9 +50,9 @@ class _Copies:
 class Repeats:
     """A line settles once it has gone to the same place several times in a row, and that place has seen enough."""
 
-    def __init__(self, meaning: Callable[[bytes], Hashable], literals: tuple[bytes, ...]) -> None:
+    def __init__(self, meaning: Callable[[bytes], Hashable], matcher: Matcher) -> None:
         self._meaning = meaning
-        self._literals = with_digits(literals)
+        self._matcher = matcher
         # The settled shapes that have no pins.
         self.shapes: dict[bytes, Count] = {}
         self._pinned: dict[bytes, _Copies] = {}
@@ -83,7 +77,7 @@ class Repeats:
                 self._sightings.clear()
             self._sightings[shape] = self._sightings.get(shape, 0) + 1
             if self._sightings[shape] >= _SIGHTINGS_OF_A_SHAPE:
-                self._pinned[shape] = _Copies(pins_of(raw, self._meaning, self._literals))
+                self._pinned[shape] = _Copies(pins_of(raw, self._meaning, self._matcher.masked_literals))
                 self._size += 1
             return
         numbers = b"".join([raw[pin] for pin in copies.pins])
@@ -100,7 +94,7 @@ class Repeats:
             self.shapes[shape] = counter
 
     def silence(self, shape: bytes) -> None:
-        """For a shape in which the prefilter finds nothing."""
-        if len(shape) <= _LONGEST and self._size < _KEPT // 2 and not any(map(shape.__contains__, self._literals)):
+        """Settle a shape at once, if its lines can hold no literal."""
+        if len(shape) <= _LONGEST and self._size < _KEPT // 2 and self._matcher.finds_nothing_in(shape):
             self.shapes[shape] = SILENT
             self._size += 1

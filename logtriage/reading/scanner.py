@@ -5,7 +5,9 @@ such repeats, a whole window is counted at once. Every way gives the counts and 
 """
 
 import contextlib
+import functools
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable
 
@@ -26,6 +28,19 @@ from logtriage.rules.matcher import Matcher
 
 _LONGEST_PREFIX = 48
 _COMMON = 16
+_CACHED_SHAPE_BYTES = KIB
+# A shape's years start with 00.
+_HEADER_IN_SHAPE = re.compile(HEADER_START.pattern.replace(b"20", b"00"))
+
+
+def _without_bar(shape: bytes, first_literal: int) -> bytes:
+    """A progress bar before a header holds no literal, yet would make every line's shape differ."""
+    stamp = shape.rfind(b" ", 0, first_literal) - STAMP_CHARS
+    header = _HEADER_IN_SHAPE.search(shape, stamp, first_literal) if stamp > 0 else None
+    return shape[header.start() :] if header and header.start() > _LONGEST_PREFIX else shape
+
+
+_without_short_bar = functools.lru_cache(maxsize=4096)(_without_bar)
 
 
 class _Scanner:
@@ -34,7 +49,7 @@ class _Scanner:
         self._prefilter = matcher.prefilter
         self._search = search
         self._loop = loop
-        self._settled = Repeats(loop.meaning, matcher.literals)
+        self._settled = Repeats(loop.meaning, matcher)
         self._resume = 0
         self._repeats = 0
         self.cut_lines = 0
@@ -65,7 +80,7 @@ class _Scanner:
         shapes = shape_of(data[start:stop]).split(b"\n")
         counts = Counter(shapes)
         for shape in counts.keys() - self._settled.shapes.keys():
-            if counts[shape] > _COMMON and not self._prefilter.present(shape):
+            if counts[shape] > _COMMON:
                 self._settled.silence(shape)
         settled = {shape: self._settled.shapes[shape] for shape in counts.keys() & self._settled.shapes.keys()}
         unsettled = counts.keys() - settled.keys() - {b""}
@@ -116,7 +131,7 @@ class _Scanner:
 
     def _read_candidates(self, start: int, stop: int) -> None:
         window, settled = self._window, self._settled.shapes
-        data, segment_at, find_header = window.data, window.segment_at, HEADER_START.search
+        data, segment_at = window.data, window.segment_at
         resume = self._resume - window.base
         for offset in self._search(data, start, stop):
             if offset < resume:
@@ -124,14 +139,10 @@ class _Scanner:
             begin, resume, was_cut = segment_at(offset)
             raw = data[begin:resume]
             shape = shape_of(raw)
-            counter = settled.get(shape)
-            # A progress bar before a header holds no literal, yet would make every line's shape differ.
-            if not counter and (stamp := data.rfind(b" ", begin, offset) - STAMP_CHARS) > begin:
-                glued = find_header(data, stamp, offset)
-                if glued and glued.start() - begin > _LONGEST_PREFIX:
-                    shape = shape[glued.start() - begin :]
-                    counter = settled.get(shape)
-            if counter:
+            if offset - begin > STAMP_CHARS and shape not in settled:
+                trim = _without_short_bar if len(shape) <= _CACHED_SHAPE_BYTES else _without_bar
+                shape = trim(shape, offset - begin)
+            if counter := settled.get(shape):
                 counter.count += 1
                 counter.last = window.base + begin
                 self._repeats += 1

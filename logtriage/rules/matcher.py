@@ -10,6 +10,7 @@ import regex
 from logtriage._limits import REGEX_SECONDS, REGEX_TIMEOUTS
 from logtriage.ingest.headers import MARKERS, Level, Message
 from logtriage.ingest.prefilter import Prefilter, build_prefilter
+from logtriage.ingest.text import shape_of
 from logtriage.rules.catalogue import Catalogue
 from logtriage.rules.schema import CONVERTERS, Rule, Value
 from logtriage.rules.unknown import FAILURE_STATUSES, is_error
@@ -62,6 +63,15 @@ class Matcher:
         self.timeouts: Counter[str] = Counter()
         self._source_marker = {literals.index(b".cc:")}
         self._remembered: dict[tuple[str, Level, str | None], Sequence[Match]] = {}
+
+    @functools.cached_property
+    def masked_literals(self) -> frozenset[bytes]:
+        """The shapes of the literals with digits, which a line's shape cannot show."""
+        return frozenset(shape for shape in map(shape_of, self.literals) if b"0" in shape)
+
+    def finds_nothing_in(self, shape: bytes) -> bool:
+        """True only if no line of this shape holds a literal."""
+        return not self.prefilter.present(shape) and not any(map(shape.__contains__, self.masked_literals))
 
     def holds_only_a_header(self, raw: bytes) -> bool:
         """True only if no rule can match this line."""

@@ -142,6 +142,7 @@ def test_counting_blocks_without_values_gives_what_reading_each_does(seed, monke
     lines = (FIXTURES / "p100-bias-dropped.log").read_text().splitlines(keepends=True)
     message, op = (next(line for line in lines if word in line) for word in ("Results mismatch", "custom-call"))
     befores = ["", "", "", BAR.format(n=7), "[1,3]<stderr>:", "\x1b[36m(pid=41)\x1b[0m ", "loss: nan "]
+    befores += ["#033[36m(pid=42)#033[0m ", "status=5/ILL ", "status=4/ILL "]
     parts = []
     for n in range(400):
         parts += [NOISE[2].format(n=n), BAR.format(n=n) * rng.choice([1, 900]), "\n"] * (n % 50 == 49)
