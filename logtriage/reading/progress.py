@@ -8,19 +8,20 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from logtriage._limits import KIB, PROGRESS_LINES
+from logtriage._limits import CONTEXT_BYTES, KIB, PROGRESS_LINES
 from logtriage.ingest.headers import Message
 from logtriage.ingest.records import Record, records_in
 from logtriage.reading.boundaries import may_restart
 from logtriage.reading.fits import sort_into_fits
 from logtriage.reading.histories import parse_history
-from logtriage.reading.progress_lines import HEADING, Mark, parse_progress
+from logtriage.reading.progress_lines import HEADING, Mark, parse_bare_bar, parse_progress
 from logtriage.reading.reader import IGNORED, READ_EACH, Reader
 from logtriage.reading.tally import Count
 from logtriage.rules.matcher import Match
 
 _WORD = re.compile(rb"oss|poch")
 _HEADING = re.compile(HEADING.pattern.encode())
+_RESULT = b"loss: "
 _SEARCHED_BYTES = 4 * KIB
 _LINE_REACH = 400
 # Past the first lines and bytes, it skips this share of what lies behind it.
@@ -44,6 +45,11 @@ class ProgressReader(Reader):
             self._marks[record.order] = mark
         return mark
 
+    def _note_bare_bar(self, start: int, end: int) -> bool:
+        if mark := parse_bare_bar(self._window, start, end):
+            self._marks[mark.order] = mark
+        return bool(mark)
+
     def _look_back(self, record: Record, holding: bytes, lines: int, since: int = -1) -> None:
         for earlier in itertools.islice(record.before(holding, max(since, self._run.start - 1)), lines):
             self._note(earlier)
@@ -66,12 +72,9 @@ class ProgressReader(Reader):
         if self._headings >= PROGRESS_LINES:
             return IGNORED
         self._note(record)
-        self._end_epoch(record)
-        return READ_EACH
-
-    def _end_epoch(self, heading: Record) -> None:
         self._headings += 1
-        self._look_back(heading, b"loss: ", 1)
+        self._look_back(record, _RESULT, 1)
+        return READ_EACH
 
     def skim(self, start: int, raw: bytes) -> bool:
         """An epoch's heading concerns no other reader, unless it may start a run."""
@@ -82,7 +85,11 @@ class ProgressReader(Reader):
         self.advance(order)
         epoch, epochs = map(int, heading.groups())
         self._marks[order] = Mark(order, window.position(start), None, epoch, epochs, is_heading=True)
-        self._end_epoch(Record([Message(text)], 0, window, start, start + len(raw)))
+        self._headings += 1
+        floor = max(start - CONTEXT_BYTES, window.cell_span(start)[0], self._run.start - window.base)
+        above = next(window.segments_before(start, floor, _RESULT), None)
+        if not (above and self._note_bare_bar(*above)):
+            self._look_back(Record([Message(text)], 0, window, start, start + len(raw)), _RESULT, 1)
         return True
 
     def advance(self, order: int) -> None:
@@ -94,8 +101,9 @@ class ProgressReader(Reader):
                 start, end, _ = window.segment_at(word.start())
                 end = min(end, word.start() + _LINE_REACH)
                 start = max(start, word.start() - _LINE_REACH)
-                for record in () if window.base + start in self._marks else records_in(window, start, end):
-                    self._note(record)
+                if window.base + start not in self._marks and not self._note_bare_bar(start, end):
+                    for record in records_in(window, start, end):
+                        self._note(record)
                 self._samples += 1
             behind = end + window.base - self._run.start
             is_thinning = self._samples > _UNSKIPPED_LINES or behind > _UNSKIPPED_BYTES

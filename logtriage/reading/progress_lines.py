@@ -4,9 +4,10 @@ import functools
 import re
 from typing import NamedTuple
 
+from logtriage.ingest.headers import Message, parse_line
 from logtriage.ingest.records import Record
 from logtriage.ingest.text import shape_of
-from logtriage.ingest.window import Position
+from logtriage.ingest.window import Position, Window
 
 NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d{1,3})?|\.\d+|(?:nan|inf)(?![a-z]))"
 _CHARS = 600
@@ -28,6 +29,7 @@ _LOSS = re.compile(
 _ACCURACY = re.compile(
     rf"(?i)(?<!val_)(?<![a-z_])(?:\w*categorical_|binary_|train_)?acc(?:uracy)?[\"']?[ :=]+({NUMBER})"
 )
+_STYLE = re.compile(rb"\x1b\[[\d;]*m")
 _RATE = re.compile(rf"(?i)(?<![a-z])(?:lr|learning[_ ]rate)[\"']?[ :=]+({NUMBER})")
 
 
@@ -92,12 +94,34 @@ def _layout(shape: bytes, is_alarming: bool, is_indented: bool) -> _Layout | Non
     return _Layout(counts, (_place(loss), _place(_ACCURACY.search(text)), _place(_RATE.search(text))), is_bar=bool(bar))
 
 
+def _mark(layout: _Layout, text: str, order: int, position: Position, rank: str | None = None) -> Mark:
+    counts = [place and int(text[place]) for place in layout.counts]
+    measures = [place and float(text[place]) for place in layout.measures]
+    return Mark._make((order, position, rank, *counts, *measures, *layout[2:]))
+
+
 def parse_progress(record: Record) -> Mark | None:
     message = record.message
     text = message.text[:_CHARS]
     layout = _layout(shape_of(text.encode()), message.level not in ("none", "info"), message.indented)
-    if layout is None:
-        return None
-    counts = [place and int(text[place]) for place in layout.counts]
-    measures = [place and float(text[place]) for place in layout.measures]
-    return Mark._make((record.order, record.position, message.rank, *counts, *measures, *layout[2:]))
+    return None if layout is None else _mark(layout, text, record.order, record.position, message.rank)
+
+
+def _unstyled(raw: bytes) -> str:
+    return _STYLE.sub(b"", raw).strip(b" \b").decode(errors="replace")
+
+
+@functools.lru_cache(maxsize=256)
+def _bare_bar_layout(shape: bytes) -> _Layout | None:
+    text = _unstyled(shape)
+    is_bare = [message._replace(indented=False) for message in parse_line(shape)] == [Message(text)]
+    # What an escape such as #033 stands for is not in its shape.
+    is_known = is_bare and "#0" not in text and "loss: " in text and _KERAS_BAR.match(text)
+    return _layout(text.encode(), False, False) if is_known else None
+
+
+def parse_bare_bar(window: Window, start: int, end: int) -> Mark | None:
+    """What `parse_progress` would give, but sooner, if this line is a Keras bar with a loss and nothing else."""
+    raw = window.data[start:end]
+    layout = _bare_bar_layout(shape_of(raw)) if len(raw) <= _CHARS else None
+    return None if layout is None else _mark(layout, _unstyled(raw), window.base + start, window.position(start))

@@ -204,7 +204,8 @@ class Rule(Conditional):
     def applied_to(self, situation: Situation) -> "Rule":
         """The rule as its first fitting variant makes it, with the advice that fits."""
         rule = next((self._as(variant) for variant in self.variants if variant.applies(situation)), self)
-        return rule.model_copy(update={"steps": [step for step in rule.steps if step.applies(situation)]})
+        steps = [step for step in rule.steps if step.applies(situation)]
+        return rule if len(steps) == len(rule.steps) else rule.model_copy(update={"steps": steps})
 
     @property
     def advice(self) -> list[str]:

@@ -13,7 +13,8 @@ from logtriage.analysis.options import Options
 from logtriage.ingest.prefilter import HyperscanPrefilter, PortablePrefilter, build_prefilter
 from logtriage.ingest.reader import read_text
 from logtriage.ingest.window import Window
-from logtriage.reading import scanner
+from logtriage.reading import progress, scanner
+from logtriage.reading.progress_lines import parse_bare_bar
 from logtriage.reading.repeated_blocks import ValuelessBlocks
 from logtriage.reading.repeats import Repeats
 from logtriage.reading.run import Log
@@ -165,6 +166,27 @@ def test_progress_lines_of_one_shape_each_give_their_own_numbers(numbers):
     scan(iter([text.encode()]), None, CATALOGUE, log)
     marks = [(mark.step, mark.steps, mark.loss) for mark in sorted(log.runs[0].marks.values())]
     assert marks == [(step, 9999, float(f"0.{loss}")) for step, loss in numbers]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bars_that_are_not_parsed_give_what_parsing_does(seed, monkeypatch):
+    rng = random.Random(seed)
+    bars = ["{n}/999 [====] - 3s", "\x1b[1m{n:4}/999\x1b[0m \x1b[32m━━━━\x1b[0m\x1b[37m\x1b[0m 3s", "{n}/999  - 3s"]
+    befores = [*[""] * 6, "\b\b\r", " ", "[rank1]: ", "#033[36m(pid=42)#033[0m ", "\x1b[K", "> "]
+    losses = [*[" - loss: 0.{n}"] * 4, " - loss: nan", " - loss: {n}e-04", " - val_loss: {n}", " - loss: ", ""]
+    afters = [*[""] * 6, "\b\b", "\r", "ValueError: no", "2024-01-02 03:04:05.6: W a.cc:1] {n}", "\nloss={n}", "#015"]
+    lines = ("".join(map(rng.choice, (befores, bars, losses, afters))).format(n=n) for n in range(600))
+    data = "".join(f"Epoch {n + 1}/600\n{line}\n" for n, line in enumerate(lines)).encode()
+
+    def marks(parse):
+        monkeypatch.setattr(progress, "parse_bare_bar", parse)
+        log = Log()
+        scan(iter([data]), None, CATALOGUE, log)
+        return repr([run.marks for run in log.runs])
+
+    unparsed = []
+    assert marks(lambda *line: unparsed.append(parse_bare_bar(*line)) or unparsed[-1]) == marks(lambda *_: None)
+    assert sum(map(bool, unparsed)) > 100
 
 
 def loads_back(data):
