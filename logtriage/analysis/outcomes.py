@@ -9,6 +9,8 @@ from logtriage.reading.fits import Fit
 from logtriage.reading.run import Ending, Run
 
 _LISTED_FITS = 100
+# A program's own error line may have no sign by which to know it.
+_WHY_UNFINISHED = "still running, killed from outside, or its last lines say why"
 _WORDS: dict[Outcome, str] = {"crashed": "crashed", "killed": "was killed", "interrupted": "was interrupted by hand"}
 
 
@@ -100,7 +102,7 @@ def _outcome(run: Run, cases: list[Case]) -> tuple[Outcome, str]:
     if fit and total and (fit.is_due_to_print or fit.last.is_bar):
         if any(_may_have_stopped(case, fit) for case in cases):
             return "unfinished", f"stops at {place}, and a message after that may say why"
-        return "unfinished", f"stops at {place} with no error: still running, or killed from outside"
+        return "unfinished", f"stops at {place} with no known error: {_WHY_UNFINISHED}"
     return "unknown", f"reaches {place}; the log does not show its end" if place else "has no end in the log"
 
 

@@ -247,7 +247,14 @@ def test_a_run_is_not_said_to_stop_with_no_error_below_one(lines, rule):
     assert [(finding.rule, finding.impact) for finding in last.findings] == [(rule, "unknown")]
     assert last.runs[0].summary == "stops at epoch 3 of 5, and a message after that may say why"
     earlier = logtriage.triage(f"{lines}\n" + epochs(1, 2, 5) + "Epoch 3/5\n")
-    assert "with no error" in earlier.runs[0].summary
+    assert "with no known error" in earlier.runs[0].summary
+
+
+@pytest.mark.parametrize("line", ["wandb: ERROR Abnormal program exit", "panic: send on closed channel", "Giving up."])
+def test_last_lines_that_are_not_understood_are_not_said_to_hold_no_error(line):
+    (run,) = logtriage.triage(epochs(1, 2, 5) + f"Epoch 3/5\n{line}\n").runs
+    assert run.summary.startswith("stops at epoch 3 of 5 with no known error:")
+    assert run.summary.endswith("its last lines say why")
 
 
 @pytest.mark.parametrize(
