@@ -47,7 +47,7 @@ class ProgressReader(Reader):
 
     def _note_bare_bar(self, start: int, end: int) -> bool:
         if mark := parse_bare_bar(self._window, start, end):
-            self._marks[mark.order] = mark
+            self._marks.setdefault(mark.order, mark)
         return bool(mark)
 
     def _look_back(self, record: Record, holding: bytes, lines: int, since: int = -1) -> None:

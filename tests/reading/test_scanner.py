@@ -189,6 +189,16 @@ def test_bars_that_are_not_parsed_give_what_parsing_does(seed, monkeypatch):
     assert sum(map(bool, unparsed)) > 100
 
 
+def test_a_long_bar_that_was_sampled_keeps_its_mark_when_the_next_heading_is_skimmed(monkeypatch):
+    bar = "9/9 [====] - 3s - loss: 0.5" + " - metric: 0.25" * 30 + " - lr: 0.01"
+    data = "".join(f"Epoch {n + 1}/9\n{bar}\n" for n in range(9)).encode()
+    skimmed, read_in_full = Log(), Log()
+    scan(iter([data]), None, CATALOGUE, skimmed)
+    monkeypatch.setattr(scanner._Scanner, "_count", lambda *_: False)
+    scan(iter([data]), None, CATALOGUE, read_in_full)
+    assert skimmed.runs[0].marks == read_in_full.runs[0].marks
+
+
 def loads_back(data):
     with contextlib.suppress(logtriage.InputError):
         report = logtriage.triage(data)
