@@ -25,11 +25,11 @@ _BROADCAST = "Look for an accidental broadcast, such as [n] against [n, 1], or a
 
 def _merged(cases: list[Case]) -> Case:
     """All lines of one failure, led by the first that gives a shape."""
-    first = leader = next((case for case in cases if "shape" in case.fields), cases[0])
-    for case in cases:
-        if case is not first:
-            leader = replace(leader.including(case), fields={**case.fields, **leader.fields})
-    return leader
+    leader = next((case for case in cases if "shape" in case.fields), cases[0])
+    others = [case for case in cases if case is not leader]
+    # Where two lines have the same field, the earlier of these gives it.
+    fields = {name: value for case in reversed([leader, *others]) for name, value in case.fields.items()}
+    return replace(leader.including(*others), fields=fields)
 
 
 def _requested_bytes(case: Case) -> float | None:
